@@ -1,0 +1,21 @@
+"""Bayesian precision dosing, from population fit to bedside."""
+
+from importlib import import_module
+from typing import Any
+
+# Public name -> module. Each loads on first use, so that a command pays only for what it needs.
+_PUBLIC = {
+    "InputError": "bayesdose.errors",
+}
+
+__all__ = sorted(_PUBLIC)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _PUBLIC:
+        raise AttributeError(f"module 'bayesdose' has no attribute {name!r}")
+    return getattr(import_module(_PUBLIC[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""The ward record, its checks, protocols, and the advice as a whole."""

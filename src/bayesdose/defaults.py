@@ -1,0 +1,3 @@
+"""Defaults that every interface shares. Imports nothing, so that `--help` stays quick."""
+
+SEED = 20270101

@@ -1,0 +1,1 @@
+"""Posterior draws to exposures, ranked regimens and sampling times."""

@@ -1,0 +1,1 @@
+"""Predictive checks, model comparison, back-tests and trials."""

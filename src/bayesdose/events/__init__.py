@@ -1,0 +1,1 @@
+"""The event table, checked once against a model."""

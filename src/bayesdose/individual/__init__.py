@@ -1,0 +1,1 @@
+"""Update one patient."""

@@ -1,0 +1,1 @@
+"""The model, checked once into a frozen value."""

@@ -1,0 +1,157 @@
+"""A model as a frozen value. Every name in it is declared, and every number has been checked."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from bayesdose.arrays import Floats
+from bayesdose.model.expressions import Expression
+
+BetweenRows = Literal["previous", "next", "linear"]
+ErrorFamily = Literal["normal", "lognormal", "student_t", "gamma"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prior:
+    """A distribution by name, with its keyword arguments."""
+
+    family: str
+    arguments: Mapping[str, float | tuple[tuple[float, ...], ...]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Units:
+    amount: str
+    volume: str
+    time: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Covariate:
+    """A column of the event table. A text category is held as its index in `categories`."""
+
+    name: str
+    unit: str | None = None
+    range: tuple[float, float] | None = None
+    categories: tuple[str, ...] = ()
+    between_rows: BetweenRows = "previous"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Parameter:
+    """A population value. Without a prior, a fit leaves it fixed."""
+
+    name: str
+    value: float
+    prior: Prior | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Effect:
+    """A zero-mean normal effect. `per` names the covariate whose values are its occasions."""
+
+    name: str
+    sd: float
+    prior: Prior | None = None
+    variance_prior: Prior | None = None
+    per: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class CorrelationBlock:
+    """Correlated effects. They share one `per`, and no effect is in two blocks."""
+
+    effects: tuple[str, ...]
+    correlation: tuple[tuple[float, ...], ...]
+    prior: Prior | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Route:
+    """A way in. Its expressions do not depend on the states."""
+
+    name: str
+    into: str
+    cmt: int | None = None
+    lag: Expression | None = None
+    fraction: Expression | None = None
+    duration: Expression | None = None
+    rate: Expression | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ResidualError:
+    """`scale` is the family's `sd`, or gamma's `cv`. Expressions may use the name `value`."""
+
+    family: ErrorFamily
+    scale: Expression
+    df: Expression | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Output:
+    name: str
+    value: Expression
+    unit: str | None = None
+    error: ResidualError | None = None
+    dvid: int | None = None
+    cmt: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class PopulationDraws:
+    """A fit's posterior: `values` is (draw, parameter), `covariance` (draw, effect, effect)."""
+
+    values: Floats
+    covariance: Floats
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Model:
+    """`individual` is ordered so that each expression uses only those before it.
+
+    `covariates` includes every occasion column that an effect names.
+    """
+
+    name: str
+    units: Units
+    drug: str | None = None
+    covariates: tuple[Covariate, ...] = ()
+    population: tuple[Parameter, ...] = ()
+    effects: tuple[Effect, ...] = ()
+    correlations: tuple[CorrelationBlock, ...] = ()
+    individual: Mapping[str, Expression] = field(default_factory=dict)
+    kinetics: Mapping[str, Expression] = field(default_factory=dict)
+    odes: Mapping[str, Expression] = field(default_factory=dict)
+    initial: Mapping[str, Expression] = field(default_factory=dict)
+    routes: tuple[Route, ...] = ()
+    outputs: tuple[Output, ...] = ()
+    draws: PopulationDraws | None = None
+
+    @property
+    def linear_states(self) -> tuple[str, ...]:
+        by_key = {"KA": "depot", "V1": "central", "V2": "peripheral1", "V3": "peripheral2"}
+        return tuple(state for key, state in by_key.items() if key in self.kinetics)
+
+    @property
+    def states(self) -> tuple[str, ...]:
+        return self.linear_states + tuple(self.odes)
+
+    @cached_property
+    def values(self) -> Floats:
+        """The population values, in the order of `population`."""
+        return np.array([parameter.value for parameter in self.population], dtype=np.float64)
+
+    @cached_property
+    def covariance(self) -> Floats:
+        """The covariance of the effects, in the order of `effects`."""
+        names = [effect.name for effect in self.effects]
+        correlation = np.eye(len(names))
+        for block in self.correlations:
+            index = [names.index(name) for name in block.effects]
+            correlation[np.ix_(index, index)] = block.correlation
+        sd = np.array([effect.sd for effect in self.effects])
+        return np.asarray(correlation * np.outer(sd, sd))

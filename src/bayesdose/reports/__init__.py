@@ -1,0 +1,1 @@
+"""Plots, HTML reports and the consult note."""
