@@ -8,10 +8,12 @@ from typing import Literal
 import numpy as np
 
 from bayesdose.arrays import Floats
+from bayesdose.findings import Finding
 from bayesdose.model.expressions import Expression
 
 BetweenRows = Literal["previous", "next", "linear"]
 ErrorFamily = Literal["normal", "lognormal", "student_t", "gamma"]
+Evidence = Literal["two sources agree", "one source", "sources disagree", "teaching"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,13 +33,37 @@ class Units:
 
 @dataclass(frozen=True, kw_only=True)
 class Covariate:
-    """A column of the event table. A text category is held as its index in `categories`."""
+    """A column of the event table. A text category is held as its index in `categories`.
+
+    For a patient record, `derivation` gives it in `unit` from the names of `vocabulary`, and
+    `assume` stands in where the record is silent, as an assumption that the advice states.
+    """
 
     name: str
     unit: str | None = None
     range: tuple[float, float] | None = None
     categories: tuple[str, ...] = ()
     between_rows: BetweenRows = "previous"
+    description: str | None = None
+    derivation: Expression | None = None
+    assume: float | None = None
+    # The values that a fit happened to see. Outside them is a warning; outside `range`, no cover.
+    seen: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Studied:
+    """The patients whom a model covers, in the names and units of `vocabulary`.
+
+    A patient must be inside all `ranges`; being outside `seen` is a warning. The model is chosen
+    by default only for a record that states every condition in `requires` and none in `excludes`.
+    """
+
+    description: str | None = None
+    ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    seen: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    requires: tuple[str, ...] = ()
+    excludes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -130,6 +156,18 @@ class Model:
     routes: tuple[Route, ...] = ()
     outputs: tuple[Output, ...] = ()
     draws: PopulationDraws | None = None
+    citation: str | None = None
+    evidence: Evidence | None = None
+    studied: Studied = field(default_factory=Studied)
+    conventions: tuple[str, ...] = ()
+    disagreements: tuple[str, ...] = ()
+    # What anyone who doses with the model must be told.
+    cautions: tuple[str, ...] = ()
+    advice: bool = True
+    # Why `advice` is false.
+    reason: str | None = None
+    # What the checks at load found, short of an error.
+    findings: tuple[Finding, ...] = ()
 
     @property
     def linear_states(self) -> tuple[str, ...]:
