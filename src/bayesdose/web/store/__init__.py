@@ -1,0 +1,1 @@
+"""What the app keeps, in SQLite or PostgreSQL. Each function takes an open transaction."""

@@ -1,0 +1,77 @@
+"""The site's own models and protocols, as text. Every revision is kept."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from sqlalchemy import Connection, func, insert, select
+
+from bayesdose.web.errors import ConflictError
+from bayesdose.web.store import audit
+from bayesdose.web.store.database import take_turns
+from bayesdose.web.store.logins import Caller
+from bayesdose.web.store.tables import accounts, documents, now
+
+Kind = Literal["model", "protocol"]
+
+
+@dataclass(frozen=True, slots=True)
+class Document:
+    name: str
+    revision: int
+    drug: str
+    text: str | None
+    at: datetime
+    author: str
+
+
+_DOCUMENTS = select(documents.c["name", "revision", "drug", "text", "at"], accounts.c.full_name)
+_DOCUMENTS = _DOCUMENTS.join_from(documents, accounts)
+
+
+def in_use(connection: Connection, kind: Kind) -> dict[str, Document]:
+    newest = select(func.max(documents.c.id)).filter_by(kind=kind).group_by(documents.c.name)
+    query = _DOCUMENTS.where(documents.c.id.in_(newest), documents.c.text.is_not(None))
+    return {row.name: Document(*row) for row in connection.execute(query.order_by("name"))}
+
+
+def revisions(connection: Connection, kind: Kind, name: str) -> list[Document]:
+    """Newest first."""
+    query = _DOCUMENTS.where(documents.c.kind == kind, documents.c.name == name)
+    return [Document(*row) for row in connection.execute(query.order_by(documents.c.id.desc()))]
+
+
+def revise(
+    connection: Connection,
+    caller: Caller,
+    kind: Kind,
+    name: str,
+    *,
+    drug: str,
+    text: str | None,
+    seen_revision: int,
+) -> int:
+    """Store a revision; one without text retires the name. A name not in use is at revision 0."""
+    take_turns(connection)
+    last = next(iter(revisions(connection, kind, name)), None)
+    if last and seen_revision != (0 if last.text is None else last.revision):
+        raise ConflictError(
+            f"The {kind} {name!r}",
+            f"{last.author} saved revision {last.revision}, which you have not seen",
+            "Compare the two, then save again",
+        )
+    revision = last.revision + 1 if last else 1
+    connection.execute(
+        insert(documents).values(
+            kind=kind,
+            name=name,
+            revision=revision,
+            drug=drug,
+            text=text,
+            account_id=caller.account.id,
+            at=now(),
+        )
+    )
+    action = f"{'retire' if text is None else 'save'} {kind}"
+    audit.log(connection, caller, action, detail=f"{name}, revision {revision}")
+    return revision

@@ -1,0 +1,13 @@
+"""Alembic's entry point. `Database` hands it an open transaction."""
+
+from alembic import context
+
+from bayesdose.web.store.tables import metadata
+
+context.configure(
+    connection=context.config.attributes["connection"],
+    target_metadata=metadata,
+    render_as_batch=True,
+)
+with context.begin_transaction():
+    context.run_migrations()

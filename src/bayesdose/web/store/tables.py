@@ -1,0 +1,166 @@
+"""The schema. A change here needs a migration in `migrations/versions`."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import (
+    JSON,
+    Boolean,
+    Column,
+    DateTime,
+    Dialect,
+    ForeignKey,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+    UniqueConstraint,
+)
+
+LARGEST_ID = 2**31 - 1
+
+
+class Instant(TypeDecorator[datetime]):
+    """An aware time, kept as UTC without a zone so that both databases compare it alike."""
+
+    impl = DateTime
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.astimezone(UTC).replace(tzinfo=None)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.replace(tzinfo=UTC)
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+def _id() -> Column[int]:
+    return Column("id", Integer, primary_key=True)
+
+
+def _required(name: str, kind: Any, **options: Any) -> Column[Any]:
+    return Column(name, kind, nullable=False, **options)
+
+
+metadata = MetaData()
+
+accounts = Table(
+    "accounts",
+    metadata,
+    _id(),
+    _required("username", Text, unique=True),
+    _required("full_name", Text),
+    _required("role", Text),
+    _required("password_hash", Text),
+    _required("active", Boolean),
+    _required("created_at", Instant),
+)
+
+# Logins and API tokens. Only a digest of the secret is kept, so a backup opens no door.
+credentials = Table(
+    "credentials",
+    metadata,
+    _id(),
+    Column("account_id", ForeignKey("accounts.id"), nullable=False, index=True),
+    _required("kind", Text),
+    _required("label", Text),
+    _required("digest", Text, unique=True),
+    _required("used_at", Instant),
+    _required("expires_at", Instant),
+)
+
+login_attempts = Table(
+    "login_attempts",
+    metadata,
+    _id(),
+    _required("username_digest", Text, index=True),
+    _required("address", Text, index=True),
+    _required("at", Instant),
+)
+
+# One row a patient, holding what the worklist shows. The record itself is in `entries`.
+patients = Table(
+    "patients",
+    metadata,
+    _id(),
+    _required("version", Integer),
+    _required("discharged", Boolean),
+    _required("identifier", Text, index=True),
+    _required("name", Text),
+    _required("drug", Text),
+    _required("search_text", Text),
+    _required("urgency", Integer),
+    _required("waiting_since", Instant),
+    Column("due_at", Instant),
+    _required("overview", JSON),
+    Index("ix_patients_waiting", "discharged", "urgency", "waiting_since", "id"),
+    Index("ix_patients_due", "discharged", "due_at", "urgency"),
+    Index("ix_patients_urgency_due", "discharged", "urgency", "due_at"),
+)
+
+# The database refuses to change or delete a row of the tables from here on.
+
+entries = Table(
+    "entries",
+    metadata,
+    _id(),
+    Column("patient_id", ForeignKey("patients.id"), nullable=False, index=True),
+    _required("version", Integer),
+    _required("kind", Text),
+    # None withdraws the entry that this one replaces.
+    Column("data", JSON(none_as_null=True)),
+    Column("replaces_id", ForeignKey("entries.id"), unique=True),
+    _required("reason", Text),
+    Column("account_id", ForeignKey("accounts.id"), nullable=False),
+    _required("at", Instant),
+)
+
+orders = Table(
+    "orders",
+    metadata,
+    _id(),
+    Column("patient_id", ForeignKey("patients.id"), nullable=False, index=True),
+    _required("version", Integer),
+    Column("account_id", ForeignKey("accounts.id"), nullable=False),
+    _required("at", Instant),
+    _required("software", Text),
+    _required("inputs", JSON),
+    _required("plan", JSON),
+    _required("result", JSON),
+    _required("note", Text),
+)
+
+# The site's models and protocols, one row for each revision.
+documents = Table(
+    "documents",
+    metadata,
+    _id(),
+    _required("kind", Text),
+    _required("name", Text),
+    _required("revision", Integer),
+    _required("drug", Text),
+    # None retires the document.
+    Column("text", Text),
+    Column("account_id", ForeignKey("accounts.id"), nullable=False),
+    _required("at", Instant),
+    UniqueConstraint("kind", "name", "revision"),
+)
+
+audit = Table(
+    "audit",
+    metadata,
+    _id(),
+    _required("at", Instant),
+    _required("username", Text),
+    _required("address", Text),
+    _required("action", Text),
+    Column("patient_id", ForeignKey("patients.id")),
+    _required("detail", Text),
+    Index("ix_audit_patient", "patient_id", "id"),
+    Index("ix_audit_username", "username", "id"),
+)
