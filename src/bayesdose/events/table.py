@@ -1,9 +1,15 @@
 """Events as a frozen value: columns of numbers that have been checked against one model."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
 from enum import IntEnum
+from functools import cached_property
 
-from bayesdose.arrays import Floats, Ints
+import numpy as np
+
+from bayesdose.arrays import Bools, Floats, Ints
+from bayesdose.findings import Finding
 
 MODELLED_RATE = -1.0
 MODELLED_DURATION = -2.0
@@ -48,3 +54,22 @@ class Events:
     censor: Ints
     # (row, covariate), in the model's order, with gaps filled by each covariate's own rule.
     covariates: Floats
+    # What the reader of the table wants its user to know.
+    findings: tuple[Finding, ...] = ()
+    # The table's comments, by source row.
+    comments: Mapping[int, str] = field(default_factory=dict)
+    # Where TIME was a date and time: each subject's time zero, by ID.
+    origins: Mapping[str, datetime] = field(default_factory=dict)
+
+    @cached_property
+    def subject(self) -> Ints:
+        """Each row's index into `ids`."""
+        return np.repeat(np.arange(len(self.ids)), np.diff(self.starts))
+
+
+def is_dose(evid: Ints) -> Bools:
+    return np.asarray((evid == Evid.DOSE) | (evid == Evid.RESET_AND_DOSE))
+
+
+def is_reset(evid: Ints) -> Bools:
+    return np.asarray(evid >= Evid.RESET)

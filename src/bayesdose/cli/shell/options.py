@@ -1,0 +1,31 @@
+"""Arguments and options that mean the same in every command."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+ModelArgument = Annotated[
+    str,
+    typer.Argument(metavar="MODEL", help="A model file, a library name, or the folder of a fit."),
+]
+EventsArgument = Annotated[
+    Path,
+    typer.Argument(metavar="EVENTS", help="An event table: CSV, TSV, a workbook or Parquet."),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+Seed = Annotated[
+    int,
+    typer.Option(
+        "--seed", min=0, max=2**63 - 1, metavar="N", help="The same seed gives the same draws."
+    ),
+]
+PriorStrength = Annotated[
+    str,
+    typer.Option(
+        "--prior-strength",
+        metavar="STRENGTH",
+        help="How firmly the population holds the patient: standard, inferred, a number, "
+        "or the name of a dynamic sampler.",
+    ),
+]
