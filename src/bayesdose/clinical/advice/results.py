@@ -1,0 +1,180 @@
+"""The parts of an advice, as plain values. Clock times are in the record's zone.
+
+Concentrations are in the protocol's unit, and AUCs in that unit times hours.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+
+from bayesdose.arrays import Floats
+from bayesdose.dosing.regimens import Regimen
+from bayesdose.summary import Summary
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Option:
+    """A regimen, how to start it, and what it would do.
+
+    The three chances add up to one: a draw that misses on both sides counts as above. They and
+    `auc24`, `peak` and `trough` are at steady state.
+    """
+
+    amount_mg: float
+    interval_h: float
+    over_h: float
+    daily_mg: float
+    continuous: bool
+    p_within: float
+    p_below: float
+    p_above: float
+    auc24: Summary
+    peak: Summary
+    trough: Summary
+    # The target's other measures, such as `time_above` or `cumulative_auc`.
+    others: Mapping[str, Summary]
+    next_dose: datetime
+    # A load is given at `next_dose`, in place of the first dose.
+    load_mg: float | None
+    load_over_h: float | None
+    # When the first dose of `amount_mg` is due.
+    maintenance_from: datetime
+    # How much later than usual `next_dose` is.
+    pause_h: float
+    next_auc24: Summary
+    current: bool
+    cautions: tuple[str, ...]
+    # Only the current regimen, or one that a user types, can break the protocol's limits.
+    breaches: tuple[str, ...]
+
+    @property
+    def regimen(self) -> Regimen:
+        return Regimen(self.amount_mg, self.interval_h, self.over_h)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ModelUse:
+    """A model that was considered. One that was left out has no weight, and `reason` says why."""
+
+    name: str
+    used: bool
+    reason: str
+    weight: float | None = None
+    hash: str | None = None
+    citation: str | None = None
+    evidence: str | None = None
+    # The model's covariates at the time of the advice.
+    covariates: Mapping[str, float] | None = None
+    # What this model alone would choose.
+    best: Regimen | None = None
+    best_p_within: float | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LevelFit:
+    """A level beside its prediction: before any level was known, and after all of them."""
+
+    time: datetime
+    value: float
+    # 1: below `value`; -1: above it; 0: measured.
+    censor: int
+    since_dose_h: float | None
+    excluded: str | None
+    population: Summary | None
+    individual: Summary | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Explanation:
+    """`code` is as_recorded, missed_dose, wrong_time, contaminated or real_change."""
+
+    code: str
+    description: str
+    probability: float
+    best: Regimen
+    p_within: float
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Surprise:
+    """A level far from what the rest of the record predicts. Likeliest explanation first."""
+
+    time: datetime
+    value: float
+    expected: Summary
+    tail_probability: float
+    probably_invalid: bool
+    explanations: tuple[Explanation, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class NextLevel:
+    """When to draw. The chances are of then choosing a regimen that is on target."""
+
+    time: datetime
+    earliest: datetime
+    latest: datetime
+    # For example "before the dose of 20:00".
+    description: str
+    p_without: float
+    p_with: float
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TwoLevel:
+    """The Sawchuk-Zaske result. `auc24` is at steady state on the dose and interval given."""
+
+    times: tuple[datetime, datetime]
+    steady_state: bool
+    k_per_h: float
+    half_life_h: float
+    peak: float
+    trough: float
+    volume_l: float
+    clearance_l_per_h: float
+    amount_mg: float
+    interval_h: float | None
+    auc24: float | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ScheduledDose:
+    """One dose of a schedule. An amount of zero means that the dose is left out."""
+
+    time: datetime
+    amount_mg: float
+    over_h: float
+    target_time: datetime
+    predicted: Summary
+    peak: Summary
+    # The limit that kept this dose below what the target needs.
+    limited_by: str | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Schedule:
+    """`applies` is "trough", "peak" or such as "2 h after the dose"."""
+
+    level: float
+    applies: str
+    doses: tuple[ScheduledDose, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CurveDose:
+    time: datetime
+    amount_mg: float
+    over_h: float
+    planned: bool
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Curve:
+    """The concentration, past and planned. Bands are (3, time): the 5th, 50th and 95th centiles."""
+
+    times: tuple[datetime, ...]
+    # Elapsed hours from now, which stay evenly spaced when the clocks change.
+    hours: Floats
+    population: Floats
+    individual: Floats
+    doses: tuple[CurveDose, ...]

@@ -1,0 +1,120 @@
+"""A site's protocol as a frozen value: its target, what can be ordered, and its hard limits."""
+
+import math
+from dataclasses import dataclass, field
+from datetime import time
+from typing import Literal
+
+from bayesdose.dosing.regimens import SLACK, Formulary, InfusionRule, exceeds
+from bayesdose.dosing.targets import Criterion, Target
+from bayesdose.errors import InputError
+
+# With several steps on offer, the finest that gives no more amounts than this is used.
+USUAL_AMOUNTS = 40
+MAX_REGIMENS = 2000
+
+
+@dataclass(frozen=True, slots=True)
+class Amount:
+    mg: float
+    per_kg: bool = False
+
+    def for_weight(self, weight_kg: float) -> float:
+        return self.mg * weight_kg if self.per_kg else self.mg
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Amounts:
+    """Either a list of amounts, or the steps between two bounds."""
+
+    listed_mg: tuple[float, ...] = ()
+    bounds: tuple[Amount, Amount] | None = None
+    steps_mg: tuple[float, ...] = ()
+
+    def for_weight(self, weight_kg: float, max_mg: float) -> tuple[float, ...]:
+        """Return the amounts in rising order. Bounds are rounded inwards, so none is crossed."""
+        if self.bounds is None:
+            return tuple(mg for mg in sorted(set(self.listed_mg)) if not exceeds(mg, max_mg))
+        low, high = (bound.for_weight(weight_kg) for bound in self.bounds)
+        high = min(high, max_mg)
+        steps = sorted(self.steps_mg)
+        step = next((s for s in steps if (high - low) / s < USUAL_AMOUNTS), steps[-1])
+        if self.bounds[0].per_kg:
+            low = math.ceil(low / step - SLACK) * step
+        count = math.floor((high - low) / step + SLACK) + 1
+        return tuple(round(low + n * step, 9) for n in range(min(count, MAX_REGIMENS + 1)))
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Sampling:
+    """When the ward can draw a level."""
+
+    opens: time = time(5)
+    closes: time = time(22)
+    after_infusion_h: float = 2.0
+    within_h: float = 48.0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Protocol:
+    """Concentrations are in `unit`, and AUCs in `unit` times hours."""
+
+    name: str
+    drug: str
+    target: Target
+    amounts: Amounts
+    intervals_h: tuple[float, ...]
+    description: str | None = None
+    source: str | None = None
+    route: str | None = None
+    unit: str = "mg/L"
+    # From this age, and below that one.
+    ages_years: tuple[float, float] = (0.0, math.inf)
+    dosing_weight: Literal["actual", "adjusted"] = "actual"
+    continuous: bool = False
+    loads: Amounts = field(default_factory=Amounts)
+    infusion: InfusionRule = field(default_factory=InfusionRule)
+    # Of several limits, the lowest holds.
+    max_dose: tuple[Amount, ...] = ()
+    max_load: tuple[Amount, ...] = ()
+    max_daily: tuple[Amount, ...] = ()
+    pause_step_h: float = 4.0
+    cautions: tuple[Criterion, ...] = ()
+    sampling: Sampling = field(default_factory=Sampling)
+    # The file as it was written, which `parse_protocol` reads back.
+    text: str = field(default="", compare=False, repr=False)
+
+    @property
+    def needs_weight(self) -> bool:
+        bounds = (*(self.amounts.bounds or ()), *(self.loads.bounds or ()))
+        return any(a.per_kg for a in (*bounds, *self.max_dose, *self.max_load, *self.max_daily))
+
+    def formulary(self, weight_kg: float | None = None) -> Formulary:
+        """Return what can be ordered for a patient of this dosing weight."""
+        where = f"Protocol {self.name}"
+        if weight_kg is None and self.needs_weight:
+            raise InputError(where, "it doses by weight", "Give the patient's weight")
+        kg = weight_kg or math.nan
+        dose, load, daily = (
+            min((limit.for_weight(kg) for limit in limits), default=math.inf)
+            for limits in (self.max_dose, self.max_load, self.max_daily)
+        )
+        amounts, loads = self.amounts.for_weight(kg, dose), self.loads.for_weight(kg, load)
+        if len(amounts) * len(self.intervals_h) > MAX_REGIMENS or len(loads) > USUAL_AMOUNTS:
+            raise InputError(
+                where,
+                f"it offers more than {MAX_REGIMENS:,} regimens or {USUAL_AMOUNTS} loads",
+                "Use a larger step, or fewer intervals",
+            )
+        # The top of a range is a limit too, for a regimen that a user types.
+        return Formulary(
+            amounts_mg=amounts,
+            intervals_h=self.intervals_h,
+            loads_mg=loads,
+            infusion=self.infusion,
+            continuous=self.continuous,
+            max_dose_mg=dose if self.max_dose else max(amounts, default=0.0),
+            max_load_mg=load if self.max_load else max(loads, default=0.0),
+            max_daily_mg=daily,
+            pause_step_h=self.pause_step_h,
+        )

@@ -1,0 +1,161 @@
+"""Regimens, and the limits within which they can be ordered. Amounts are in mg and times in h."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+DAY_H = 24.0
+# Absorbs the rounding of unit conversions, so that 4.5 g a day is inside a limit of 4,500 mg.
+SLACK = 1e-9
+
+
+class Administration(NamedTuple):
+    """One dose. A duration of zero is a bolus, or a dose by mouth."""
+
+    time_h: float
+    amount_mg: float
+    over_h: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class Regimen:
+    """The same dose at equal intervals. An infusion as long as its interval is continuous."""
+
+    amount_mg: float
+    interval_h: float
+    over_h: float = 0.0
+
+    @property
+    def daily_mg(self) -> float:
+        return self.amount_mg * DAY_H / self.interval_h
+
+    @property
+    def continuous(self) -> bool:
+        return self.over_h >= self.interval_h
+
+    def same_order(self, other: "Regimen") -> bool:
+        """Whether both give the same dose at the same interval, whatever the infusion time."""
+        return (
+            math.isclose(self.amount_mg, other.amount_mg, rel_tol=1e-6)
+            and math.isclose(self.interval_h, other.interval_h, rel_tol=1e-6)
+            and self.continuous == other.continuous
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Course:
+    """A regimen from a given time. A load takes the place of its first dose.
+
+    A continuous infusion instead begins when its load ends.
+    """
+
+    regimen: Regimen
+    start_h: float
+    load_mg: float | None = None
+    load_over_h: float = 0.0
+    # How much later than usual the course starts.
+    pause_h: float = 0.0
+
+    def doses(self, until_h: float) -> list[Administration]:
+        """Return the doses that begin before a time."""
+        regimen, first_h, doses = self.regimen, self.start_h, []
+        if self.load_mg is not None and first_h < until_h:
+            doses.append(Administration(first_h, self.load_mg, self.load_over_h))
+            first_h += self.load_over_h if regimen.continuous else regimen.interval_h
+        count = math.ceil((until_h - first_h) / regimen.interval_h - SLACK)
+        return doses + [
+            Administration(first_h + n * regimen.interval_h, regimen.amount_mg, regimen.over_h)
+            for n in range(count)
+        ]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class InfusionRule:
+    """How long a dose takes to give. The default is no time at all."""
+
+    at_least_h: float = 0.0
+    max_mg_per_h: float = math.inf
+    step_h: float = 0.25
+
+    def hours(self, amount_mg: float) -> float:
+        """Return the shortest time on the ward's steps that keeps within the rate."""
+        steps = math.ceil(amount_mg / self.max_mg_per_h / self.step_h - SLACK)
+        return max(self.at_least_h, steps * self.step_h)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Formulary:
+    """What can be ordered for one patient: a protocol with its amounts per kg worked out."""
+
+    amounts_mg: tuple[float, ...]
+    intervals_h: tuple[float, ...]
+    loads_mg: tuple[float, ...] = ()
+    infusion: InfusionRule = InfusionRule()  # noqa: RUF009 - frozen
+    continuous: bool = False
+    max_dose_mg: float = math.inf
+    max_load_mg: float = math.inf
+    # Holds for any 24 hours, counting loads and the doses already given.
+    max_daily_mg: float = math.inf
+    pause_step_h: float = 4.0
+
+    def regimen(self, amount_mg: float, interval_h: float) -> Regimen:
+        over_h = interval_h if self.continuous else self.infusion.hours(amount_mg)
+        return Regimen(amount_mg, interval_h, over_h)
+
+    def regimens(self) -> tuple[Regimen, ...]:
+        """Return every regimen that breaks no limit."""
+        every = (self.regimen(mg, h) for h in self.intervals_h for mg in self.amounts_mg)
+        return tuple(regimen for regimen in every if not self.breaches(regimen))
+
+    def breaches(self, regimen: Regimen) -> list[str]:
+        """Name each limit that a regimen breaks."""
+        found = []
+        if exceeds(regimen.amount_mg, self.max_dose_mg):
+            found.append(f"at most {self.max_dose_mg:g} mg a dose")
+        most_mg = most_in_a_day(Course(regimen, 0.0).doses(2 * DAY_H))
+        if exceeds(most_mg, self.max_daily_mg):
+            found.append(f"at most {self.max_daily_mg:g} mg in 24 h")
+        if exceeds(shortest_h := self.infusion.at_least_h, regimen.over_h):
+            found.append(f"an infusion of at least {shortest_h:g} h")
+        elif exceeds(regimen.amount_mg / self.infusion.max_mg_per_h, regimen.over_h):
+            found.append(f"at most {self.infusion.max_mg_per_h:g} mg/h")
+        if regimen.continuous and not self.continuous:
+            found.append("an infusion shorter than the interval")
+        return found
+
+    def allows(self, given: Sequence[Administration], planned: Sequence[Administration]) -> bool:
+        """Whether every 24 hours that hold a planned dose stay within the daily limit."""
+        if not planned or self.max_daily_mg == math.inf:
+            return True
+        recent = [d for d in given if d.time_h + d.over_h > planned[0].time_h - DAY_H]
+        most_mg = most_in_a_day([*recent, *planned], from_h=planned[0].time_h)
+        return not exceeds(most_mg, self.max_daily_mg)
+
+
+def exceeds(value: float, limit: float) -> bool:
+    return value > limit * (1.0 + SLACK)
+
+
+def most_in_a_day(doses: Sequence[Administration], from_h: float = -math.inf) -> float:
+    """Return the largest total of any 24 hours that end after `from_h`.
+
+    A dose counts when it starts, except that a long infusion counts as it runs.
+    """
+
+    def share(dose: Administration, end_h: float) -> float:
+        if dose.over_h < _LONG_INFUSION_H:
+            return float(end_h - DAY_H + _SECOND_H < dose.time_h <= end_h)
+        overlap_h = min(dose.time_h + dose.over_h, end_h) - max(dose.time_h, end_h - DAY_H)
+        return max(overlap_h, 0.0) / dose.over_h
+
+    ends = {d.time_h for d in doses if d.over_h < _LONG_INFUSION_H}
+    if long := [d for d in doses if d.over_h >= _LONG_INFUSION_H]:
+        ends |= {d.time_h + d.over_h for d in long}
+        ends |= {d.time_h + DAY_H - 2 * _SECOND_H for d in doses}
+    totals = (sum(d.amount_mg * share(d, end) for d in doses) for end in ends if end >= from_h)
+    return max(totals, default=0.0)
+
+
+_LONG_INFUSION_H = 6.0
+_SECOND_H = 1 / 3600
