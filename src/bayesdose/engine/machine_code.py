@@ -1,0 +1,88 @@
+"""LLVM text to machine code, and machine code to addresses that can be called."""
+
+import contextlib
+import hashlib
+import json
+import os
+import tempfile
+import threading
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import llvmlite
+import llvmlite.binding as llvm
+
+from bayesdose.engine.cache import ENGINE, cache_folder, source_hash
+
+# Neither CasADi's graphs nor LLVM's context may be built from two threads at once.
+BUILD_LOCK = threading.RLock()
+
+
+class Compiled:
+    """Loaded kernels, by name. Their addresses are good for as long as this object lives."""
+
+    def __init__(self, code: bytes) -> None:
+        with BUILD_LOCK:
+            # llvmlite's memory manager keeps code and constants together, as short offsets need.
+            empty = llvm.parse_assembly("")
+            self._engine = llvm.create_mcjit_compiler(empty, _machine(*host()), use_lmm=True)
+            self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+            self._engine.finalize_object()
+
+    def __getitem__(self, name: str) -> int:
+        """Return a kernel's address, or 0 if there is none of that name."""
+        return int(self._engine.get_function_address(name))
+
+
+@cache
+def host() -> tuple[str, str, str]:
+    """Return the triple, processor and features to compile for."""
+    if processor := os.environ.get("BAYESDOSE_CPU"):
+        return llvm.get_process_triple(), processor, ""
+    features = llvm.get_host_cpu_features().flatten()
+    return llvm.get_process_triple(), llvm.get_host_cpu_name(), features
+
+
+def _machine(triple: str, processor: str, features: str) -> Any:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    return llvm.Target.from_triple(triple).create_target_machine(
+        cpu=processor, features=features, opt=1, codemodel="small", reloc="pic", jit=True
+    )
+
+
+def assemble(text: str, target: tuple[str, str, str] | None = None) -> bytes:
+    """Generate code. CasADi has already simplified the graph, so no optimiser runs."""
+    with BUILD_LOCK:
+        machine = _machine(*(target or host()))
+        module = llvm.parse_assembly(text)
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        return bytes(machine.emit_object(module))
+
+
+def load_or_build(key: str, build: Callable[[], tuple[str, Any]]) -> tuple[Compiled, Any]:
+    """Load kernels from disk, or else `build` their LLVM text and facts about them (as JSON).
+
+    The key must name all that `build` depends on outside this package.
+    """
+    versions = (source_hash(ENGINE, b"casadi"), source_hash(ENGINE, b"LLVM"), llvmlite.__version__)
+    name = hashlib.sha256(repr((key, versions, host())).encode()).hexdigest()
+    path = cache_folder() / "kernels" / name
+    with BUILD_LOCK:
+        stored = b""
+        with contextlib.suppress(OSError):
+            stored = path.read_bytes()
+        content = stored[32:]
+        # A damaged file would be run as code.
+        if hashlib.sha256(content).digest() != stored[:32]:
+            text, facts = build()
+            content = json.dumps(facts).encode() + b"\n" + assemble(text)
+            with contextlib.suppress(OSError):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
+                    file.write(hashlib.sha256(content).digest() + content)
+                Path(file.name).replace(path)
+        header, _, code = content.partition(b"\n")
+        return Compiled(code), json.loads(header)

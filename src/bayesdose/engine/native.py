@@ -1,0 +1,223 @@
+"""The ground rules of compiled code: plain pointers, no allocation, no GIL.
+
+Numba counts references to each array that it passes to a function, which costs more than a
+kernel call. A `Record` is a C struct, made in Python, that travels as one pointer instead.
+"""
+
+import inspect
+import struct
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast, dataclass_transform
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import extending, types
+from numba.core import cgutils
+from numba.core.typing.templates import AttributeTemplate
+
+from bayesdose.arrays import Floats, Ints
+from bayesdose.engine.cache import ENGINE, cache_folder, source_hash
+
+LANES = 8
+
+if TYPE_CHECKING:
+    FloatPointer = Floats
+    IntPointer = Ints
+else:
+    FloatPointer = types.CPointer(types.float64)
+    IntPointer = types.CPointer(types.int64)
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Kind = TypeVar("Kind", bound="Record")
+Pointer = TypeVar("Pointer", Floats, Ints)
+
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_MARKER = b"engine.native import"
+
+
+def cached(decorator: Callable[[Function], Any], function: Function) -> Any:
+    """Apply a caching Numba decorator, in a folder named after the code that may be called.
+
+    Numba alone would notice a change to the function's own file, and miss one to its callees.
+    """
+    package = Path(inspect.getfile(function)).parent
+    name = f"{source_hash(ENGINE, _MARKER)}-{source_hash(package, _MARKER)}"
+    before, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(cache_folder() / "drivers" / name)
+    try:
+        return decorator(function)
+    finally:
+        numba.config.CACHE_DIR = before
+
+
+def compiled(function: Function) -> Function:
+    """Compile a function that Python may call, and keep it on disk."""
+    return cast(Function, cached(numba.njit(cache=True, **_OPTIONS), function))
+
+
+def inner(function: Function) -> Function:
+    """Compile a function that only compiled code calls, which is quicker to build."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+class _RecordType(types.Type):  # type: ignore[misc]
+    def __init__(self, name: str, fields: dict[str, Any]) -> None:
+        self.fields = fields
+        super().__init__(name)
+
+    @property
+    def key(self) -> Any:
+        return self.name, tuple(self.fields.items())
+
+
+@dataclass_transform(kw_only_default=True)
+class Record:
+    """Annotate fields as `int`, `float`, `FloatPointer`, `IntPointer` or another record.
+
+    Compiled code may assign to number fields. Python's attributes keep their first values.
+    """
+
+    _numba_type_: ClassVar[Any]
+    _packer: ClassVar[struct.Struct]
+
+    def __init_subclass__(cls) -> None:
+        numbers = {int: types.int64, float: types.float64}
+        fields = {
+            name: numbers.get(kind) or getattr(kind, "_numba_type_", kind)
+            for name, kind in inspect.get_annotations(cls, eval_str=True).items()
+        }
+        cls._numba_type_ = _RecordType(cls.__name__, fields)
+        cls._packer = struct.Struct("".join("qd"[k is types.float64] for k in fields.values()))
+
+    def __init__(self, **values: Any) -> None:
+        self.__dict__.update(values)
+        words = [_word(name, kind, values[name]) for name, kind in self._numba_type_.fields.items()]
+        self._memory = np.frombuffer(bytearray(self._packer.pack(*words)), np.int64)
+        self.address: int = self._memory.ctypes.data
+
+
+def _word(name: str, kind: Any, value: Any) -> Any:
+    if kind is FloatPointer or kind is IntPointer:
+        wanted = np.float64 if kind is FloatPointer else np.int64
+        if value.dtype != wanted or not value.flags.c_contiguous:
+            raise TypeError(f"{name} must be a C-ordered array of {wanted.__name__}")
+        return value.ctypes.data
+    return value.address if isinstance(kind, _RecordType) else value
+
+
+def lane_buffer(*shape: int) -> Floats:
+    """Return zeros of shape (*shape, LANES), aligned so that no row straddles a cache line."""
+    size = LANES
+    for length in shape:
+        size *= length
+    memory = np.zeros(size + LANES)
+    start = -memory.ctypes.data % 64 // 8
+    return memory[start : start + size].reshape(*shape, LANES)
+
+
+def _field(context: Any, builder: Any, kind: Any, record: Any, name: str) -> Any:
+    words = builder.bitcast(record, ir.IntType(64).as_pointer())
+    word = builder.gep(words, [ir.IntType(64)(list(kind.fields).index(name))])
+    return builder.bitcast(word, context.get_value_type(kind.fields[name]).as_pointer())
+
+
+class _Attributes(AttributeTemplate):  # type: ignore[misc]
+    key = _RecordType
+
+    def generic_resolve(self, kind: Any, name: str) -> Any:
+        return kind.fields.get(name)
+
+
+def _load(context: Any, builder: Any, kind: Any, record: Any, name: str) -> Any:
+    return builder.load(_field(context, builder, kind, record, name))
+
+
+def _store(context: Any, builder: Any, signature: Any, arguments: Any, name: str) -> None:
+    kind, given = signature.args
+    value = context.cast(builder, arguments[1], given, kind.fields[name])
+    builder.store(value, _field(context, builder, kind, arguments[0], name))
+
+
+def _unbox(kind: Any, record: Any, c: Any) -> Any:
+    address = c.pyapi.object_getattr_string(record, "address")
+    pointer = c.pyapi.long_as_voidptr(address)
+    c.pyapi.decref(address)
+    return extending.NativeValue(pointer)
+
+
+extending.register_model(_RecordType)(extending.models.OpaqueModel)
+extending.infer_getattr(_Attributes)
+extending.lower_getattr_generic(_RecordType)(_load)
+extending.lower_setattr_generic(_RecordType)(_store)
+extending.unbox(_RecordType)(_unbox)
+
+
+def _record_at(typing: Any, address: Any, kind: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if isinstance(address, types.Integer):
+            return builder.inttoptr(arguments[0], cgutils.voidptr_t)
+        return builder.bitcast(arguments[0], cgutils.voidptr_t)
+
+    return kind.instance_type(address, kind), generate
+
+
+def _offset(typing: Any, pointer: Any, count: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.gep(arguments[0], [arguments[1]])
+
+    return pointer(pointer, types.int64), generate
+
+
+def _call(typing: Any, address: Any, *pointers: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values = cgutils.unpack_tuple(builder, arguments[1])
+        kind = ir.FunctionType(ir.VoidType(), [value.type for value in values])
+        builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), values)
+        return context.get_dummy_value()
+
+    return types.none(types.int64, types.StarArgTuple.from_types(pointers)), generate
+
+
+def _type_of_class(value: Any, context: Any) -> Any:
+    if issubclass(value, Record):
+        return types.TypeRef(value._numba_type_)
+    return _type_of_other_class(value, context)
+
+
+_type_of_other_class = extending.typeof_impl.dispatch(type)
+extending.typeof_impl.register(type)(_type_of_class)
+
+if TYPE_CHECKING:
+
+    def record_at(address: Any, kind: type[Kind]) -> Kind:
+        """View an address as a record."""
+
+    def offset(pointer: Pointer, count: int) -> Pointer:
+        """Move a pointer on by a number of elements."""
+
+    def call(address: int, *pointers: Floats) -> None:
+        """Run a kernel on its input buffers, then its output buffers, which must not overlap."""
+
+else:
+    record_at = extending.intrinsic(_record_at)
+    offset = extending.intrinsic(_offset)
+    call = extending.intrinsic(_call)
+
+
+@inner
+def row(buffer: FloatPointer, index: int) -> FloatPointer:
+    """Point at one row of a lane buffer."""
+    return offset(buffer, index * LANES)
+
+
+@inner
+def copy_rows(source: FloatPointer, target: FloatPointer, rows: int) -> None:
+    for i in range(rows * LANES):
+        target[i] = source[i]
+
+
+@inner
+def clear_rows(buffer: FloatPointer, rows: int) -> None:
+    for i in range(rows * LANES):
+        buffer[i] = 0.0

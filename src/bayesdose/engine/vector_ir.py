@@ -1,0 +1,130 @@
+"""LLVM text on vectors of eight doubles, with the elementary functions written out.
+
+A call to the C library would take the vector apart, so `exp` and `log` are polynomials.
+"""
+
+import math
+import struct
+
+LANES = 8
+REAL = f"<{LANES} x double>"
+WORD = f"<{LANES} x i64>"
+MASK = f"<{LANES} x i1>"
+
+# A constant, or the name of a register.
+Value = float | str
+
+# log(2) in two parts. The first has 21 trailing zero bits, so its multiples are exact.
+_LOG2_HIGH = 6.93147180369123816490e-01
+_LOG2_LOW = 1.90821492927058770002e-10
+# Adding this rounds to an integer, and leaves that integer in the low bits.
+_ROUNDER = 1.5 * 2.0**52
+
+
+def _bits(number: float) -> int:
+    return int(struct.unpack("<Q", struct.pack("<d", number))[0])
+
+
+def operand(value: Value) -> str:
+    return value if isinstance(value, str) else f"splat (double 0x{_bits(value):016X})"
+
+
+class Body:
+    """The instructions of one function. Each method adds some, and returns the result's name."""
+
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+
+    def emit(self, instruction: str) -> str:
+        name = f"%v{len(self.lines)}"
+        self.lines.append(f"{name} = {instruction}")
+        return name
+
+    def add(self, a: Value, b: Value) -> str:
+        return self.emit(f"fadd contract {REAL} {operand(a)}, {operand(b)}")
+
+    def subtract(self, a: Value, b: Value) -> str:
+        return self.emit(f"fsub contract {REAL} {operand(a)}, {operand(b)}")
+
+    def multiply(self, a: Value, b: Value) -> str:
+        return self.emit(f"fmul contract {REAL} {operand(a)}, {operand(b)}")
+
+    def divide(self, a: Value, b: Value) -> str:
+        return self.emit(f"fdiv {REAL} {operand(a)}, {operand(b)}")
+
+    def compare(self, relation: str, a: Value, b: Value) -> str:
+        return self.emit(f"fcmp {relation} {REAL} {operand(a)}, {operand(b)}")
+
+    def select(self, mask: str, a: Value, b: Value) -> str:
+        return self.emit(f"select {MASK} {mask}, {REAL} {operand(a)}, {REAL} {operand(b)}")
+
+    def call(self, function: str, *values: Value) -> str:
+        arguments = ", ".join(f"{REAL} {operand(value)}" for value in values)
+        return self.emit(f"call {REAL} @{function}({arguments})")
+
+    def exp(self, x: Value) -> str:
+        """Results below the smallest normal number are zero."""
+        half_power, excess = self._exp_parts(x)
+        result = self.multiply(self.add(self.multiply(excess, 2.0), 2.0), half_power)
+        return self.select(self.compare("olt", x, -708.0), 0.0, result)
+
+    def expm1(self, x: Value) -> str:
+        half_power, excess = self._exp_parts(x)
+        half = self.add(self.multiply(half_power, excess), self.subtract(half_power, 0.5))
+        return self.multiply(half, 2.0)
+
+    def log(self, x: Value) -> str:
+        tiny = self.compare("olt", x, 2.0**-1022)
+        bits = self._to_word(self.select(tiny, self.multiply(x, 2.0**54), x))
+        # x = 2**power * (1 + f), with 1 + f between the square roots of a half and of two.
+        power = self._word("ashr", self._word("sub", bits, _bits(math.sqrt(0.5))), 52)
+        f = self.subtract(self._to_real(self._word("sub", bits, self._word("shl", power, 52))), 1.0)
+        twos = self.subtract(self._to_real(self._word("add", power, _bits(_ROUNDER))), _ROUNDER)
+        twos = self.subtract(twos, self.select(tiny, 54.0, 0.0))
+        # log(1 + f) = 2 atanh(s), and 2 s = f - s f.
+        s = self.divide(f, self.add(f, 2.0))
+        square = self.multiply(s, s)
+        tail = self.multiply(square, self._polynomial(square, [2 / n for n in range(3, 23, 2)]))
+        result = self.subtract(f, self.multiply(s, self.subtract(f, tail)))
+        result = self.add(self.multiply(twos, _LOG2_LOW), result)
+        result = self.add(self.multiply(twos, _LOG2_HIGH), result)
+        result = self.select(self.compare("oeq", x, math.inf), math.inf, result)
+        outside = self.select(self.compare("oeq", x, 0.0), -math.inf, math.nan)
+        return self.select(self.compare("ogt", x, 0.0), result, outside)
+
+    def log1p(self, x: Value) -> str:
+        rounded = self.add(x, 1.0)
+        lost = self.divide(self.subtract(x, self.subtract(rounded, 1.0)), rounded)
+        return self.add(self.log(rounded), self.select(self.compare("ord", lost, 0.0), lost, 0.0))
+
+    def _exp_parts(self, x: Value) -> tuple[str, str]:
+        """Return 2**(k - 1) and expm1(r), where x = k log(2) + r. 2**k itself may overflow."""
+        x = self.select(self.compare("olt", x, -708.0), -708.0, x)
+        x = self.select(self.compare("ogt", x, 710.0), 710.0, x)
+        shifted = self.add(self.multiply(x, 1 / math.log(2)), _ROUNDER)
+        k = self.subtract(shifted, _ROUNDER)
+        r = self.subtract(x, self.multiply(k, _LOG2_HIGH))
+        r = self.subtract(r, self.multiply(k, _LOG2_LOW))
+        tail = self._polynomial(r, [1 / math.factorial(n) for n in range(2, 14)])
+        exponent = self._word("shl", self._word("add", self._to_word(shifted), 1022), 52)
+        return self._to_real(exponent), self.add(self.multiply(self.multiply(r, r), tail), r)
+
+    def _polynomial(self, x: Value, coefficients: list[float]) -> Value:
+        """Estrin's scheme: its chain of dependent steps is shorter than Horner's."""
+        terms: list[Value] = list(coefficients)
+        while len(terms) > 1:
+            pairs = zip(terms[::2], terms[1::2], strict=False)
+            odd = terms[len(terms) // 2 * 2 :]
+            terms = [*(self.add(self.multiply(high, x), low) for low, high in pairs), *odd]
+            x = self.multiply(x, x)
+        return terms[0]
+
+    def _word(self, operation: str, a: str, b: str | int) -> str:
+        other = b if isinstance(b, str) else f"splat (i64 {b})"
+        return self.emit(f"{operation} {WORD} {a}, {other}")
+
+    def _to_word(self, value: str) -> str:
+        return self.emit(f"bitcast {REAL} {value} to {WORD}")
+
+    def _to_real(self, value: str) -> str:
+        return self.emit(f"bitcast {WORD} {value} to {REAL}")
