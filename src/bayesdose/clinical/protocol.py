@@ -40,7 +40,7 @@ class Amounts:
         steps = sorted(self.steps_mg)
         step = next((s for s in steps if (high - low) / s < USUAL_AMOUNTS), steps[-1])
         if self.bounds[0].per_kg:
-            low = math.ceil(low / step - SLACK) * step
+            low = max(math.ceil(low / step - SLACK), 1) * step
         count = math.floor((high - low) / step + SLACK) + 1
         return tuple(round(low + n * step, 9) for n in range(min(count, MAX_REGIMENS + 1)))
 
@@ -68,6 +68,8 @@ class Protocol:
     source: str | None = None
     route: str | None = None
     unit: str = "mg/L"
+    # The unit of an effect target's limits. Without one they are in the model's own.
+    effect_unit: str | None = None
     # From this age, and below that one.
     ages_years: tuple[float, float] = (0.0, math.inf)
     dosing_weight: Literal["actual", "adjusted"] = "actual"
@@ -86,15 +88,18 @@ class Protocol:
 
     @property
     def needs_weight(self) -> bool:
-        bounds = (*(self.amounts.bounds or ()), *(self.loads.bounds or ()))
-        return any(a.per_kg for a in (*bounds, *self.max_dose, *self.max_load, *self.max_daily))
+        amounts = (*(self.amounts.bounds or ()), *self.max_dose, *self.max_daily)
+        return any(amount.per_kg for amount in amounts)
 
     def formulary(self, weight_kg: float | None = None) -> Formulary:
-        """Return what can be ordered for a patient of this dosing weight."""
+        """Return what can be ordered for a patient of this dosing weight.
+
+        Without a weight, loads that depend on it are not offered.
+        """
         where = f"Protocol {self.name}"
         if weight_kg is None and self.needs_weight:
             raise InputError(where, "it doses by weight", "Give the patient's weight")
-        kg = weight_kg or math.nan
+        kg = weight_kg or 0.0
         dose, load, daily = (
             min((limit.for_weight(kg) for limit in limits), default=math.inf)
             for limits in (self.max_dose, self.max_load, self.max_daily)

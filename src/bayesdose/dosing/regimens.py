@@ -91,7 +91,7 @@ class Formulary:
     amounts_mg: tuple[float, ...]
     intervals_h: tuple[float, ...]
     loads_mg: tuple[float, ...] = ()
-    infusion: InfusionRule = InfusionRule()  # noqa: RUF009 - frozen
+    infusion: InfusionRule = InfusionRule()
     continuous: bool = False
     max_dose_mg: float = math.inf
     max_load_mg: float = math.inf
