@@ -6,6 +6,12 @@ from typing import Any
 # Public name -> module. Each loads on first use, so that a command pays only for what it needs.
 _PUBLIC = {
     "InputError": "bayesdose.errors",
+    "Model": "bayesdose.model.definition",
+    "build_model": "bayesdose.model.loading",
+    "load_model": "bayesdose.model.loading",
+    "parse_model": "bayesdose.model.loading",
+    "to_toml": "bayesdose.model.writing",
+    "model_hash": "bayesdose.model.writing",
 }
 
 __all__ = sorted(_PUBLIC)

@@ -1,9 +1,9 @@
 """A model as a frozen value. Every name in it is declared, and every number has been checked."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -14,6 +14,11 @@ from bayesdose.model.expressions import Expression
 BetweenRows = Literal["previous", "next", "linear"]
 ErrorFamily = Literal["normal", "lognormal", "student_t", "gamma"]
 Evidence = Literal["two sources agree", "one source", "sources disagree", "teaching"]
+
+
+def linear_states(kinetics: Collection[str]) -> tuple[str, ...]:
+    by_key = {"KA": "depot", "V1": "central", "V2": "peripheral1", "V3": "peripheral2"}
+    return tuple(state for key, state in by_key.items() if key in kinetics)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -171,8 +176,7 @@ class Model:
 
     @property
     def linear_states(self) -> tuple[str, ...]:
-        by_key = {"KA": "depot", "V1": "central", "V2": "peripheral1", "V3": "peripheral2"}
-        return tuple(state for key, state in by_key.items() if key in self.kinetics)
+        return linear_states(self.kinetics)
 
     @property
     def states(self) -> tuple[str, ...]:
@@ -193,3 +197,23 @@ class Model:
             correlation[np.ix_(index, index)] = block.correlation
         sd = np.array([effect.sd for effect in self.effects])
         return np.asarray(correlation * np.outer(sd, sd))
+
+    def inputs(self, names: Iterable[str]) -> frozenset[str]:
+        """Return these names, with all that they depend on through `individual`."""
+        found = set(names)
+        for name, expression in reversed(list(self.individual.items())):
+            if name in found:
+                found |= expression.names
+        return frozenset(found)
+
+    def individual_values(self, inputs: Mapping[str, Any]) -> dict[str, Floats]:
+        """Compute each individual parameter that the inputs allow, on numbers or arrays.
+
+        The inputs are covariates, and any effects (otherwise zero), population values or `t`.
+        """
+        scope: dict[str, Any] = {"t": 0.0} | {effect.name: 0.0 for effect in self.effects}
+        scope |= {parameter.name: parameter.value for parameter in self.population} | dict(inputs)
+        for name, expression in self.individual.items():
+            if expression.names <= scope.keys():
+                scope[name] = expression.compute(scope)
+        return {name: scope[name] for name in self.individual if name in scope}

@@ -123,6 +123,13 @@ def parse_call(text: str, where: str, example: str) -> tuple[str, dict[str, ast.
     return call.func.id.lower(), arguments
 
 
+def source(node: ast.expr) -> str:
+    try:
+        return ast.unparse(node)
+    except ValueError:  # Some f-strings and very long integers cannot be written back.
+        return "..."
+
+
 def _one_line(text: str, where: str) -> str:
     if len(text) > MAX_CHARACTERS:
         raise InputError(
@@ -213,11 +220,7 @@ class _Translator:
                     "Use numbers, names, + - * / **, comparisons, and, or, not, a if c else b, "
                     f"and the functions {', '.join(FUNCTIONS)}"
                 )
-        try:
-            shown = repr(ast.unparse(node)[:80])
-        except ValueError:  # unparse refuses some f-strings and very long integers
-            shown = "a part of the expression"
-        return InputError(self.where, f"{shown} is not allowed", remedy)
+        return InputError(self.where, f"{source(node)[:80]!r} is not allowed", remedy)
 
     def _append(self, step: float | str | Step) -> int:
         self.steps.append(step)

@@ -1,0 +1,55 @@
+"""From whatever a user gives as MODEL to the model."""
+
+import os.path
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any, Protocol
+
+from bayesdose.errors import InputError, suggest
+from bayesdose.model.definition import Model
+from bayesdose.model.fitted import load_fitted
+from bayesdose.model.library import library_model, library_names
+from bayesdose.model.loading import build_model, load_model
+
+
+class HasModel(Protocol):
+    @property
+    def model(self) -> Model: ...
+
+
+ModelSource = Model | HasModel | Mapping[str, Any] | str | PathLike[str]
+
+
+def resolve_model(source: ModelSource) -> Model:
+    """Take a model, a fit, a dictionary, a library name, a model file or a fit's folder.
+
+    A library name always means the library's model, whatever lies in the working folder.
+    """
+    if isinstance(source, Model):
+        return source
+    if isinstance(source, Mapping):
+        return build_model(source)
+    if isinstance(source, str) and source.strip().lower() in library_names():
+        return library_model(source)
+    if isinstance(source, str | PathLike):
+        return _from_path(Path(source))
+    if isinstance(model := getattr(source, "model", None), Model):
+        return model
+    raise InputError(
+        "Model",
+        f"a {type(source).__name__} is not a model",
+        "Give a model file, a library name, a fit or its folder",
+    )
+
+
+def _from_path(path: Path) -> Model:
+    # Unlike Path's methods, these answer False for a name that the system cannot hold.
+    if os.path.isdir(path):  # noqa: PTH112
+        return load_fitted(path)
+    if os.path.exists(path) or path.suffix or len(path.parts) > 1:  # noqa: PTH110
+        return load_model(path)
+    name = str(path)[:80]
+    of_drug = [each for each in library_names() if each.startswith(f"{name.lower()}-")]
+    remedy = f"Name one of: {', '.join(of_drug)}" if of_drug else suggest(name, library_names())
+    raise InputError(f"Model {name!r}", "no file, folder or library model has this name", remedy)

@@ -1,0 +1,120 @@
+"""The [covariates] and [studied] tables, checked."""
+
+import math
+from collections.abc import Mapping
+
+from bayesdose.errors import InputError, suggest
+from bayesdose.model.definition import Covariate, Studied
+from bayesdose.model.expressions import Expression, parse_expression
+from bayesdose.model.schema import CovariateEntry, ModelFile, StudiedEntry
+from bayesdose.model.vocabulary import CONDITIONS, EQUATIONS, QUANTITIES
+
+_EVENT_COLUMNS = (
+    *("ID", "TIME", "EVID", "AMT", "RATE", "DUR", "CMT"),
+    *("II", "ADDL", "SS", "DV", "MDV", "DVID", "CENS"),
+)
+
+
+def covariates(file: ModelFile) -> tuple[Covariate, ...]:
+    """Return the declared covariates, and then each other column that marks occasions."""
+    entries = dict(file.covariates)
+    for name, effect in file.effects.items():
+        if effect.per is None:
+            continue
+        if entries.setdefault(effect.per, CovariateEntry()).between_rows == "linear":
+            raise InputError(
+                f"effects.{name}.per",
+                f"{effect.per} changes linearly between rows, so it cannot mark occasions",
+                'Give it between_rows = "previous"',
+            )
+    columns: dict[str, str] = {}
+    for name in entries:
+        if name.upper() in _EVENT_COLUMNS:
+            problem = f"{name.upper()} has its own meaning in an event table"
+            raise InputError(f"covariates.{name}", problem, "Copy the column under another name")
+        if (twin := columns.setdefault(name.casefold(), name)) != name:
+            problem = f"it names the same column as {twin}, since headers are read in any case"
+            raise InputError(f"covariates.{name}", problem, f"Write {twin}, or rename one")
+    return tuple(_covariate(name, entry) for name, entry in entries.items())
+
+
+def studied(entry: StudiedEntry) -> Studied:
+    for key, conditions in (("requires", entry.requires), ("excludes", entry.excludes)):
+        for name in conditions:
+            if name.lower() not in CONDITIONS:
+                problem = f"{name!r} is not a condition that a record can state"
+                raise InputError(f"studied.{key}", problem, suggest(name, CONDITIONS))
+    return Studied(
+        description=entry.description,
+        ranges=_record_ranges(entry.ranges, "studied.ranges"),
+        seen=_record_ranges(entry.seen, "studied.seen"),
+        requires=tuple(map(str.lower, entry.requires)),
+        excludes=tuple(map(str.lower, entry.excludes)),
+    )
+
+
+def _covariate(name: str, entry: CovariateEntry) -> Covariate:
+    where = f"covariates.{name}"
+    if entry.categories:
+        if len({text.casefold() for text in entry.categories} - {""}) < len(entry.categories):
+            raise InputError(f"{where}.categories", "one is empty or listed twice", "Remove it")
+        if entry.range or entry.unit or entry.between_rows == "linear":
+            raise InputError(
+                where, "categories have no unit, range or linear change", "Remove one or the other"
+            )
+    return Covariate(
+        name=name,
+        unit=entry.unit or None,
+        range=entry.range and _ordered(entry.range, f"{where}.range"),
+        seen=entry.seen and _ordered(entry.seen, f"{where}.seen"),
+        categories=tuple(entry.categories),
+        between_rows=entry.between_rows,
+        description=entry.description,
+        derivation=_derivation(entry.derivation, f"{where}.from"),
+        assume=_assumption(entry, f"{where}.assume"),
+    )
+
+
+def _derivation(text: str | None, where: str) -> Expression | None:
+    if text is None:
+        return None
+    expression = parse_expression(text, where, functions=EQUATIONS)
+    known = [*QUANTITIES, *CONDITIONS]
+    for name in sorted(expression.names.difference(known)):
+        raise InputError(where, f"a patient record has no {name!r}", suggest(name, known))
+    return expression
+
+
+def _assumption(entry: CovariateEntry, where: str) -> float | None:
+    if entry.assume is None:
+        return None
+    if entry.categories:
+        folded = [category.casefold() for category in entry.categories]
+        if entry.assume.casefold() not in folded:
+            remedy = suggest(entry.assume, entry.categories)
+            raise InputError(where, f"{entry.assume!r} is not a category", remedy)
+        return float(folded.index(entry.assume.casefold()))
+    expression = parse_expression(entry.assume, where)
+    lower, upper = entry.range or (-math.inf, math.inf)
+    if expression.names or not lower <= (value := float(expression.compute({}))) <= upper:
+        raise InputError(where, f"{entry.assume} is not a possible value", "Give a number in range")
+    return value
+
+
+def _record_ranges(
+    ranges: Mapping[str, tuple[float, float]], where: str
+) -> dict[str, tuple[float, float]]:
+    checked: dict[str, tuple[float, float]] = {}
+    for name, bounds in ranges.items():
+        if name.lower() not in QUANTITIES:
+            raise InputError(where, f"a patient record has no {name!r}", suggest(name, QUANTITIES))
+        if name.lower() in checked:
+            raise InputError(where, f"{name} is given twice", "Keep one")
+        checked[name.lower()] = _ordered(bounds, f"{where}.{name}")
+    return checked
+
+
+def _ordered(bounds: tuple[float, float], where: str) -> tuple[float, float]:
+    if not bounds[0] <= bounds[1]:
+        raise InputError(where, f"{list(bounds)} is not a range", "Write [lowest, highest]")
+    return bounds

@@ -1,0 +1,109 @@
+"""From a file, its text or a dictionary to a checked model. Every model is made here."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from os import PathLike
+from typing import Any
+
+from bayesdose.documents import parse_document, read_document, validate
+from bayesdose.errors import InputError
+from bayesdose.findings import Finding
+from bayesdose.model import structure
+from bayesdose.model.covariates import covariates, studied
+from bayesdose.model.definition import Model, Units, linear_states
+from bayesdose.model.draws import decode_draws
+from bayesdose.model.schema import ModelFile, UnitsEntry
+from bayesdose.model.variability import parameter, variability
+from bayesdose.model.writing import model_hash
+from bayesdose.units import convertible
+
+
+def load_model(path: str | PathLike[str]) -> Model:
+    """Read a model file."""
+    return build_model(read_document(path), str(path))
+
+
+def parse_model(text: str | bytes, where: str = "Model") -> Model:
+    """Read the contents of a model file."""
+    return build_model(parse_document(text, where), where)
+
+
+def build_model(document: Mapping[str, Any], where: str = "Model") -> Model:
+    """Make a model from a dictionary with the keys of a model file."""
+    file = validate(ModelFile, document, where)
+    try:
+        model = _assemble(file)
+        if file.draws is None:
+            return model
+        return replace(model, draws=decode_draws(file.draws, model, model_hash(model)))
+    except InputError as error:
+        raise InputError(f"{where}, {error.where}", error.problem, error.remedy) from None
+
+
+def _assemble(file: ModelFile) -> Model:
+    if not file.advice and not file.reason:
+        raise InputError("reason", "advice = false needs a reason", 'Add reason = "..."')
+    if file.advice and file.reason:
+        raise InputError("reason", "it says why advice = false", "Add that line, or remove this")
+    linear = structure.linear_keys(file.kinetics)
+    columns = covariates(file)
+    scope = structure.Scope(file, columns, linear_states(linear))
+    effects, correlations, findings = variability(file)
+    model = Model(
+        name=file.name,
+        units=_units(file.units),
+        drug=file.drug.lower() if file.drug else None,
+        covariates=columns,
+        population=tuple(parameter(name, entry) for name, entry in file.population.items()),
+        effects=effects,
+        correlations=correlations,
+        individual=scope.individual(file.individual),
+        kinetics={key: scope.parse(text, f"kinetics.{key}") for key, text in linear.items()},
+        odes={
+            name: scope.parse(text, f"odes.{name}", scope.states)
+            for name, text in file.odes.items()
+        },
+        initial=structure.initial(file.initial, scope),
+        routes=structure.routes(file.routes, scope),
+        outputs=structure.outputs(file.outputs, scope),
+        citation=file.citation,
+        evidence=file.evidence,
+        studied=studied(file.studied),
+        conventions=tuple(file.conventions),
+        disagreements=tuple(file.disagreements),
+        cautions=tuple(file.cautions),
+        advice=file.advice,
+        reason=file.reason,
+    )
+    return replace(model, findings=(*findings, *_check_use(model, model.inputs(scope.used))))
+
+
+def _units(entry: UnitsEntry) -> Units:
+    for key, unit, kinds in (
+        ("amount", entry.amount, ("mg", "mmol", "IU", "mEq")),
+        ("volume", entry.volume, ("L",)),
+        ("time", entry.time, ("h",)),
+    ):
+        if not any(convertible(unit, kind) for kind in kinds):
+            problem = f"{unit!r} is not a unit of {key}"
+            raise InputError(f"units.{key}", problem, f"Use one such as {kinds[0]}")
+    return Units(amount=entry.amount, volume=entry.volume, time=entry.time)
+
+
+def _check_use(model: Model, used: frozenset[str]) -> list[Finding]:
+    for effect in model.effects:
+        if effect.name not in used:
+            raise InputError(
+                f"effects.{effect.name}",
+                "it is unused: nothing in the kinetics, ODEs, routes or outputs depends on it",
+                f"Use it, as in CL = cl * exp({effect.name}), or remove it",
+            )
+    return [
+        Finding(
+            "unused_parameter",
+            "warning",
+            f"No prediction depends on {each.name}, so a fit would return its prior.",
+        )
+        for each in model.population
+        if each.prior and each.name not in used
+    ]

@@ -1,0 +1,155 @@
+"""The shape of a model file: which keys exist, and what kind of value each holds."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from bayesdose.documents import AnyCase, Number, NumberText, Schema
+from bayesdose.model.definition import BetweenRows, Evidence
+
+FORMAT = 1
+MAX_ENTRIES = 500
+MAX_EFFECTS = 100
+MAX_ODES = 50
+
+
+def _as_text(value: Any) -> Any:
+    return repr(value) if isinstance(value, int | float) and not isinstance(value, bool) else value
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str | dict) else value
+
+
+Formula = Annotated[str, BeforeValidator(_as_text)]
+Texts = Annotated[list[Formula], BeforeValidator(_as_list), Field(max_length=MAX_ENTRIES)]
+Spread = Annotated[float, Field(ge=0, le=1e50), NumberText]
+Bound = Annotated[float, Field(allow_inf_nan=True), NumberText]
+Range = tuple[Bound, Bound]
+Matrix = Annotated[list[list[Number]], Field(max_length=MAX_EFFECTS)]
+Label = Annotated[int, Field(ge=1, lt=2**31)]
+
+
+class UnitsEntry(Schema):
+    amount: str
+    volume: str
+    time: str
+
+
+class StudiedEntry(Schema):
+    description: str | None = None
+    ranges: dict[str, Range] = Field(default={})
+    seen: dict[str, Range] = Field(default={})
+    requires: Texts = Field(default=[])
+    excludes: Texts = Field(default=[])
+
+
+class CovariateEntry(Schema):
+    unit: str | None = None
+    description: str | None = None
+    range: Range | None = None
+    seen: Range | None = None
+    categories: Texts = Field(default=[])
+    between_rows: Annotated[BetweenRows, AnyCase] = "previous"
+    derivation: Formula | None = Field(default=None, alias="from")
+    assume: Formula | None = None
+
+
+class ParameterEntry(Schema):
+    value: Number
+    prior: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_bare_number_is_the_value(cls, entry: Any) -> Any:
+        return {"value": entry} if isinstance(entry, int | float) else entry
+
+
+class EffectEntry(Schema):
+    sd: Spread | None = None
+    variance: Spread | None = None
+    cv: Spread | None = None
+    prior: str | None = None
+    variance_prior: str | None = None
+    per: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_bare_number_is_ambiguous(cls, entry: Any) -> Any:
+        if isinstance(entry, int | float):
+            raise ValueError(
+                "a bare number could be an SD, a variance or a CV",
+                f"Name it: {{ sd = {entry} }}, {{ variance = {entry} }} or {{ cv = {entry} }}",
+            )
+        return entry
+
+
+class CorrelationEntry(Schema):
+    effects: Texts = Field(min_length=1)
+    correlation: Matrix | None = None
+    covariance: Matrix | None = None
+    prior: str | None = None
+
+
+class KineticsEntry(Schema):
+    CL: Formula
+    V1: Formula
+    Q2: Formula | None = None
+    V2: Formula | None = None
+    Q3: Formula | None = None
+    V3: Formula | None = None
+    KA: Formula | None = None
+
+
+class RouteEntry(Schema):
+    into: str
+    cmt: Label | None = None
+    lag: Formula | None = None
+    fraction: Formula | None = None
+    duration: Formula | None = None
+    rate: Formula | None = None
+
+
+class OutputEntry(Schema):
+    value: Formula
+    unit: str | None = None
+    error: str | None = None
+    dvid: Annotated[int, Field(ge=0, lt=2**31)] | None = None
+    cmt: Label | None = None
+
+
+class DrawsEntry(Schema):
+    """Base64 of little-endian doubles, and a hash of the model that they were drawn for."""
+
+    model: str
+    count: int = Field(ge=1, le=1_000_000)
+    values: str
+    covariance: str
+
+
+class ModelFile(Schema):
+    format: Literal[1]
+    name: Formula = Field(min_length=1, max_length=200)
+    units: UnitsEntry
+    drug: str | None = None
+    citation: str | None = None
+    evidence: Annotated[Evidence, AnyCase] | None = None
+    conventions: Texts = Field(default=[])
+    disagreements: Texts = Field(default=[])
+    cautions: Texts = Field(default=[])
+    advice: bool = True
+    reason: str | None = None
+    studied: StudiedEntry = StudiedEntry()
+    covariates: dict[str, CovariateEntry] = Field(default={}, max_length=MAX_ENTRIES)
+    population: dict[str, ParameterEntry] = Field(default={}, max_length=MAX_ENTRIES)
+    effects: dict[str, EffectEntry] = Field(default={}, max_length=MAX_EFFECTS)
+    correlations: Annotated[list[CorrelationEntry], BeforeValidator(_as_list)] = Field(
+        default=[], max_length=MAX_EFFECTS
+    )
+    individual: dict[str, Formula] = Field(default={}, max_length=MAX_ENTRIES)
+    kinetics: KineticsEntry | None = None
+    odes: dict[str, Formula] = Field(default={}, max_length=MAX_ODES)
+    initial: dict[str, Formula] = Field(default={}, max_length=MAX_ENTRIES)
+    routes: dict[str, RouteEntry] = Field(default={}, max_length=MAX_ODES)
+    outputs: dict[str, OutputEntry] = Field(min_length=1, max_length=MAX_ODES)
+    draws: DrawsEntry | None = None

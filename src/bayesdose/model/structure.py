@@ -1,0 +1,179 @@
+"""A model's equations, routes and outputs: every name declared once, and used where it can be."""
+
+import keyword
+import unicodedata
+from collections.abc import Collection, Iterable, Mapping
+from functools import partial
+from graphlib import CycleError, TopologicalSorter
+
+from bayesdose.errors import InputError, suggest
+from bayesdose.model.definition import Covariate, Output, Route
+from bayesdose.model.distributions import parse_error
+from bayesdose.model.expressions import FUNCTIONS, Expression, parse_expression
+from bayesdose.model.schema import KineticsEntry, ModelFile, OutputEntry, RouteEntry
+
+MAX_STEPS = 20_000
+MAX_NAME = 64
+_RESERVED = {"t": "the time", "value": "the prediction, in an error"}
+
+
+class Scope:
+    """Parses a model's expressions against its names, and keeps note of the names in use."""
+
+    def __init__(self, file: ModelFile, covariates: Iterable[Covariate], states: Iterable[str]):
+        self._categories = {each.name: each.categories for each in covariates if each.categories}
+        self._table: dict[str, str] = {}
+        self._steps = 0
+        self._kinetics = file.kinetics.model_fields_set if file.kinetics else set()
+        self.used: set[str] = set()
+        self._declare("kinetics", states)
+        self._declare("odes", file.odes)
+        self.states = tuple(self._table)
+        self._declare("covariates", (each.name for each in covariates))
+        self._declare("population", file.population)
+        self._declare("effects", file.effects)
+        self._declare("individual", file.individual)
+
+    def parse(self, text: str, where: str, also: Collection[str] = ()) -> Expression:
+        """`also` is what this place may use besides the parameters, the covariates and `t`."""
+        expression = self._parse(text, where, also)
+        self.used |= expression.names
+        return expression
+
+    def individual(self, texts: Mapping[str, str]) -> dict[str, Expression]:
+        """Parse [individual], keeping the file's order except where one needs a later one."""
+        parsed = {name: self._parse(text, f"individual.{name}") for name, text in texts.items()}
+        needs = {name: sorted(each.names & parsed.keys()) for name, each in parsed.items()}
+        try:
+            TopologicalSorter(needs).prepare()
+        except CycleError as error:
+            cycle = error.args[1][::-1]
+            raise InputError(
+                f"individual.{cycle[0]}",
+                f"it depends on itself, in the cycle {' -> '.join(cycle)}",
+                "Define one of these without the others",
+            ) from None
+        ordered: dict[str, Expression] = {}
+        pending = list(reversed(parsed))
+        while pending:
+            if missing := [name for name in needs[pending[-1]] if name not in ordered]:
+                pending.append(missing[0])
+            else:
+                name = pending.pop()
+                ordered[name] = parsed[name]
+        return ordered
+
+    def _declare(self, table: str, names: Iterable[str]) -> None:
+        for name in names:
+            where = f"{table}.{name[:MAX_NAME]}"
+            # Python would read a name such as µ under another spelling.
+            plain = name.isidentifier() and unicodedata.is_normalized("NFKC", name)
+            if not plain or len(name) > MAX_NAME:
+                remedy = f"Use a letter, then letters, digits or _, up to {MAX_NAME} in all"
+                raise InputError(where, "this cannot be a name", remedy)
+            if name in _RESERVED or name in FUNCTIONS or keyword.iskeyword(name):
+                meaning = _RESERVED.get(name, "a word of the expression language")
+                raise InputError(where, f"{name} is reserved: it is {meaning}", "Rename it")
+            if name in self._table:
+                problem = f"{name} is already declared under [{self._table[name]}]"
+                raise InputError(where, problem, "Rename or remove one of the two")
+            self._table[name] = table
+
+    def _parse(self, text: str, where: str, also: Collection[str] = ()) -> Expression:
+        expression = parse_expression(text, where, categories=self._categories)
+        self._steps += len(expression.steps)
+        if self._steps > MAX_STEPS:
+            problem = f"the model's expressions pass the limit of {MAX_STEPS:,} terms"
+            raise InputError(where, problem, "Name repeated parts once, under [individual]")
+        for name in sorted(expression.names.difference(also, "t")):
+            if name in self.states:
+                remedy = "Use it under [odes] or in an output"
+                raise InputError(where, f"the state {name} cannot be used here", remedy)
+            if name not in self._table:
+                remedy = self._remedy(name, where, also)
+                raise InputError(where, f"{name!r} is not declared", remedy)
+        return expression
+
+    def _remedy(self, name: str, where: str, also: Collection[str]) -> str:
+        if name in self._kinetics and not where.startswith("kinetics"):
+            return f"Keys of [kinetics] are not names: define {name} under [individual]"
+        own = where.removeprefix("individual.")
+        valid = [each for each in self._table if each not in self.states and each != own]
+        return f"{suggest(name, [*valid, *also, 't'])}, or declare it"
+
+
+def linear_keys(entry: KineticsEntry | None) -> dict[str, str]:
+    texts: dict[str, str] = entry.model_dump(exclude_none=True) if entry else {}
+    for key, needed in (("Q2", "V2"), ("V2", "Q2"), ("Q3", "V3"), ("V3", "Q3"), ("V3", "V2")):
+        if key in texts and needed not in texts:
+            raise InputError(f"kinetics.{key}", f"it needs {needed}", f"Add {needed}, or remove it")
+    return texts
+
+
+def initial(texts: Mapping[str, str], scope: Scope) -> dict[str, Expression]:
+    return {
+        _state(name, scope, "initial"): scope.parse(text, f"initial.{name}")
+        for name, text in texts.items()
+    }
+
+
+def routes(entries: Mapping[str, RouteEntry], scope: Scope) -> tuple[Route, ...]:
+    _distinct("routes", "name", {name: name.casefold() for name in entries})
+    _distinct("routes", "cmt", {name: entry.cmt for name, entry in entries.items()})
+    return tuple(
+        Route(
+            name=name,
+            into=_state(entry.into, scope, f"routes.{name}.into"),
+            cmt=entry.cmt,
+            **{
+                key: _route_term(text, f"routes.{name}.{key}", scope) for key, text in _terms(entry)
+            },
+        )
+        for name, entry in entries.items()
+    )
+
+
+def outputs(entries: Mapping[str, OutputEntry], scope: Scope) -> tuple[Output, ...]:
+    _distinct("outputs", "name", {name: name.casefold() for name in entries})
+    _distinct("outputs", "dvid", {name: entry.dvid for name, entry in entries.items()})
+    without_dvid = {name: entry for name, entry in entries.items() if entry.dvid is None}
+    _distinct("outputs", "cmt", {name: entry.cmt for name, entry in without_dvid.items()})
+    built = []
+    for name, entry in entries.items():
+        value = scope.parse(entry.value, f"outputs.{name}.value", scope.states)
+        where = f"outputs.{name}.error"
+        parse = partial(scope.parse, where=where, also=(*scope.states, "value"))
+        error = None if entry.error is None else parse_error(entry.error, where, parse)
+        unit = entry.unit or None
+        built.append(
+            Output(name=name, value=value, unit=unit, error=error, dvid=entry.dvid, cmt=entry.cmt)
+        )
+    return tuple(built)
+
+
+def _terms(entry: RouteEntry) -> Iterable[tuple[str, str]]:
+    return entry.model_dump(exclude={"into", "cmt"}, exclude_none=True).items()
+
+
+def _route_term(text: str, where: str, scope: Scope) -> Expression:
+    expression = scope.parse(text, where)
+    if not expression.names and expression.compute({}) < 0:
+        raise InputError(where, f"{text} is negative", "Correct it")
+    return expression
+
+
+def _state(name: str, scope: Scope, where: str) -> str:
+    if name in scope.states:
+        return name
+    if len(alike := [each for each in scope.states if each.lower() == name.lower()]) == 1:
+        return alike[0]
+    remedy = "Add KA to [kinetics]" if name == "depot" else suggest(name, scope.states)
+    raise InputError(where, f"the model has no state {name!r}", remedy)
+
+
+def _distinct(table: str, key: str, labels: Mapping[str, object]) -> None:
+    first: dict[object, str] = {}
+    for name, label in labels.items():
+        if label is not None and first.setdefault(label, name) != name:
+            problem = f"it has the same {key} as {first[label]}"
+            raise InputError(f"{table}.{name}", problem, f"Give each its own {key}")
