@@ -17,7 +17,7 @@ _LONGEST = 100
 
 _EXPONENT = r"(?:[eE][-+]?\d+)?"
 _PLAIN = re.compile(rf"[-+]?(?:\d+[.,]?\d*|[.,]\d+){_EXPONENT}", re.ASCII)
-_TWO_WAYS = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}", re.ASCII)
+TWO_WAYS = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}", re.ASCII)
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,' ])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?", re.ASCII)
 _LEADING = re.compile(
     rf"\s*((?:[<>]=?|[≤≥])?\s*[-+]?[.,]?\d(?:[\d.,']| (?=\d{{3}}(?!\d)))*{_EXPONENT})(.*)",
@@ -35,7 +35,7 @@ def decimal_mark(cells: Iterable[str], otherwise: DecimalMark = ".") -> DecimalM
     mark = otherwise
     for cell in cells:
         text = cell.translate(_TYPOGRAPHY).strip().lstrip("<>=≤≥ ")[:_LONGEST]
-        if _PLAIN.fullmatch(text) and not _TWO_WAYS.fullmatch(text):
+        if _PLAIN.fullmatch(text) and not TWO_WAYS.fullmatch(text):
             if "." in text:
                 return "."
             if "," in text:
@@ -48,7 +48,7 @@ def parse_number(text: str, where: str, decimal: DecimalMark = ".") -> float:
     plain = text.translate(_TYPOGRAPHY).strip()
     if len(plain) > _LONGEST:
         raise InputError(where, f"{quoted(text)} is too long for a number", "Write only the number")
-    if (two_ways := _TWO_WAYS.fullmatch(plain)) and two_ways[1] != decimal:
+    if (two_ways := TWO_WAYS.fullmatch(plain)) and two_ways[1] != decimal:
         whole, fraction = plain.split(two_ways[1])
         raise InputError(
             where,

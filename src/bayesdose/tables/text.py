@@ -30,7 +30,9 @@ def read_bytes(path: str | PathLike[str], limit: int = MAX_BYTES) -> bytes:
 
 def decode(data: bytes, where: str) -> str:
     """Read UTF-8, UTF-16 or Western Windows text, without its byte-order mark."""
-    match = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100).best()
+    matches = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100)
+    # The library's own ranking can put Windows text above valid UTF-8, which garbles ≤ and °.
+    match = min(matches, key=lambda each: each.encoding == "cp1252", default=None)
     if match is None or "\0" in (text := str(match)):
         raise InputError(where, "the file is not text", "Save it as UTF-8 text")
     return text.lstrip("\ufeff")

@@ -1,0 +1,146 @@
+"""Excel workbooks, and typed values as the text that the other readers take."""
+
+import io
+import re
+import zipfile
+import zlib
+from collections.abc import Sequence
+from datetime import date, datetime, time, timedelta
+from typing import Any
+
+import numpy as np
+
+from bayesdose.errors import InputError
+from bayesdose.tables.table import (
+    HEADER_ROWS,
+    Knows,
+    Table,
+    TextColumn,
+    check_size,
+    find_header,
+    heading,
+    titles,
+)
+from bayesdose.tables.text import MAX_BYTES
+
+SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+MAX_WORKBOOK_CELLS = 20_000_000
+
+_COLUMN = re.compile(rb"""\sr=["']([A-Za-z]+)""")
+_ROW = re.compile(rb"""\sr=["'][A-Za-z]*(\d{1,18})""")
+_UNCOMPUTED = re.compile(rb'<c (r="\w+")(?: s="\d+")?><f>[^<]*</f>(?:<v ?/>|<v></v>)?</c>')
+
+
+def cell_text(value: Any) -> str:
+    if isinstance(value, str):
+        return value.strip()
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        value = value.astype(f"{value.dtype.kind}8[us]").item()
+    if value is None or str(value) in ("nan", "NaT", "<NA>"):
+        return ""
+    if isinstance(value, float):
+        return str(int(value)) if value.is_integer() and abs(value) < 1e16 else repr(float(value))
+    if isinstance(value, timedelta):
+        minutes, seconds = divmod(abs(value.total_seconds()), 60)
+        sign = "-" if value < timedelta() else ""
+        return f"{sign}{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:09.6f}"
+    return str(value)
+
+
+def read_workbook(data: bytes, knows: Knows, where: str) -> Table:
+    """Read the visible sheet that has the headings."""
+    sheets, found = _sheets(data, where), {}
+    for name, rows in sheets.items():
+        top = [list(map(cell_text, row)) for row in rows[:HEADER_ROWS]]
+        found[name] = (*find_header(top, knows), top)
+    if not found:
+        raise InputError(where, "the workbook is empty", "Give a header row, and then the data")
+    name = max(found, key=lambda each: found[each][0])
+    known, index, top = found[name]
+    # A sheet of doses and a sheet of levels would otherwise be read as one of the two.
+    if len(rivals := [each for each in found if found[each][0] >= max(2, known / 2)]) > 1:
+        raise InputError(
+            where,
+            f"more than one sheet looks like the table ({', '.join(rivals[:5])})",
+            "Put all the rows on one sheet, and hide or delete the others",
+        )
+    body = sheets[name][index + 1 :]
+    return Table(
+        where=f"{where}, sheet {name}" if len(sheets) > 1 else where,
+        header=tuple(map(heading, top[index])),
+        columns=tuple(_column([row[at] for row in body]) for at in range(len(top[index]))),
+        rows=np.arange(len(body)) + index + 2,
+        titles=titles(top[:index]),
+    )
+
+
+def _column(values: Sequence[Any]) -> TextColumn:
+    if any(type(value) is datetime for value in values):
+        # The library gives a date and time at midnight as a date alone.
+        values = [datetime.combine(v, time()) if type(v) is date else v for v in values]
+    return TextColumn.of(map(cell_text, values))
+
+
+def _sheets(data: bytes, where: str) -> dict[str, list[list[Any]]]:
+    from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+    if data.startswith(SIGNATURES[0]):
+        data = _vetted(data, where)
+    try:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        sheets = {
+            sheet.name: book.get_sheet_by_name(sheet.name).to_python(skip_empty_area=False)
+            for sheet in book.sheets_metadata
+            if sheet.visible == SheetVisibleEnum.Visible and sheet.typ == SheetTypeEnum.WorkSheet
+        }
+    except (KeyboardInterrupt, SystemExit):
+        raise
+    # A panic in the library's Rust code is not an Exception.
+    except BaseException:
+        raise _unreadable(where) from None
+    return {name: rows for name, rows in sheets.items() if rows}
+
+
+def _vetted(data: bytes, where: str) -> bytes:
+    """Return the workbook with #DIV/0! and the like as text: the library would leave them blank.
+
+    It also fills the whole rectangle up to a sheet's last cell, so that is measured first.
+    """
+    vetted, cells = io.BytesIO(), 0
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as old, zipfile.ZipFile(vetted, "w") as new:
+            old.getinfo("xl/workbook.xml")
+            if sum(part.file_size for part in old.infolist()) > MAX_BYTES:
+                problem = f"the workbook unpacks to over the limit of {MAX_BYTES / 1e6:g} MB"
+                raise InputError(where, problem, "Save the table as CSV")
+            for name in dict.fromkeys(old.namelist()):
+                if b"sheetData" in (xml := old.read(name)):
+                    rows = max((int(found[1]) for found in _ROW.finditer(xml)), default=0)
+                    letters = {found[1].upper() for found in _COLUMN.finditer(xml)}
+                    columns = max(map(_column_number, letters), default=0)
+                    check_size(where, rows, 1, MAX_WORKBOOK_CELLS)
+                    if (cells := cells + rows * columns) > MAX_WORKBOOK_CELLS:
+                        problem = f"its sheets span over the limit of {MAX_WORKBOOK_CELLS:,} cells"
+                        raise InputError(where, problem, "Save the table as CSV")
+                    xml = _UNCOMPUTED.sub(
+                        rb'<c \1 t="str"><v>(a formula with no saved result)</v></c>',
+                        xml.replace(b' t="e"', b' t="str"'),
+                    )
+                new.writestr(name, xml)
+    except InputError:
+        raise
+    except (zipfile.BadZipFile, zlib.error, KeyError, EOFError, RuntimeError, OSError, ValueError):
+        raise _unreadable(where) from None
+    return vetted.getvalue()
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters[:8])))
+
+
+def _unreadable(where: str) -> InputError:
+    return InputError(
+        where,
+        "it is not an Excel workbook that can be read: it may be damaged, or have a password",
+        "Save it as .xlsx or CSV, without a password",
+    )
