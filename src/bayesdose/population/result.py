@@ -1,0 +1,113 @@
+"""A finished fit, as a frozen value."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from itertools import combinations
+
+import numpy as np
+
+from bayesdose.arrays import Floats, Ints
+from bayesdose.events.table import Events
+from bayesdose.findings import Finding
+from bayesdose.model.definition import Model, PopulationDraws
+from bayesdose.summary import Summary
+
+
+@dataclass(frozen=True, slots=True)
+class Estimate(Summary):
+    ess_bulk: float
+    ess_tail: float
+    r_hat: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mode:
+    """A peak of the posterior: its share of the mass, and the population's values there."""
+
+    share: float
+    parameters: Mapping[str, float]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Fit:
+    """Draws are flat, one chain after another."""
+
+    # With the estimates as its values and the posterior as its `draws`. The priors are unchanged.
+    model: Model
+    # As it was given, with its starting values.
+    input_model: Model
+    events: Events
+    # (kept draw, subject, width), laid out as `Simulator.layout` says, with zeros as padding.
+    effects: Floats
+    # The population draw that each row of `effects` belongs to. Only large fits are thinned.
+    kept: Ints
+    # Whatever has a prior, under the names of `named_draws`.
+    parameters: Mapping[str, Estimate]
+    # Name -> (chain, draw): diverging, n_steps, tree_depth, step_size, energy and lp.
+    sample_stats: Mapping[str, Floats]
+    # The one that was sampled comes first.
+    modes: tuple[Mode, ...]
+    findings: tuple[Finding, ...]
+    seed: int
+    # Evaluations of the density in all runs of the sampler, warm-up included.
+    gradients: int
+    versions: Mapping[str, str]
+
+    @property
+    def converged(self) -> bool:
+        return all(finding.severity != "stop" for finding in self.findings)
+
+    @property
+    def chains(self) -> int:
+        return len(self.sample_stats["diverging"])
+
+    @property
+    def divergences(self) -> int:
+        return int(self.sample_stats["diverging"].sum())
+
+    @property
+    def population(self) -> PopulationDraws:
+        assert self.model.draws is not None
+        return self.model.draws
+
+    @cached_property
+    def draws(self) -> dict[str, Floats]:
+        """Name -> (chain, draw)."""
+        named = named_draws(self.model, self.population)
+        return {name: each.reshape(self.chains, -1) for name, each in named.items()}
+
+    def to_dict(self) -> dict[str, object]:
+        """Return what `bayesdose fit --json` prints."""
+        return {
+            "model": self.model.name,
+            "subjects": len(self.events.ids),
+            "levels": int(np.isfinite(self.events.value).sum()),
+            "converged": self.converged,
+            "divergences": self.divergences,
+            "chains": self.chains,
+            "draws": len(self.population.values),
+            "gradients": self.gradients,
+            "seed": self.seed,
+            "findings": [asdict(finding) for finding in self.findings],
+            "parameters": {name: asdict(each) for name, each in self.parameters.items()},
+            "modes": [asdict(mode) for mode in self.modes],
+        }
+
+
+def named_draws(model: Model, draws: PopulationDraws) -> dict[str, Floats]:
+    """Name all that a fit estimates: `cl`, `sd(eta_cl)`, `corr(eta_cl,eta_v)`."""
+    named = {p.name: draws.values[:, i] for i, p in enumerate(model.population) if p.prior}
+    index = {effect.name: i for i, effect in enumerate(model.effects)}
+    sd = np.sqrt(np.diagonal(draws.covariance, axis1=1, axis2=2))
+    blocks = [(block.effects, block.prior.family) for block in model.correlations if block.prior]
+    wishart = {name for names, family in blocks if family == "inverse_wishart" for name in names}
+    for i, effect in enumerate(model.effects):
+        if effect.prior or effect.variance_prior or effect.name in wishart:
+            named[f"sd({effect.name})"] = sd[:, i]
+    for names, _ in blocks:
+        for first, second in combinations(names, 2):
+            i, j = index[first], index[second]
+            if (sd[:, i] * sd[:, j]).all():
+                named[f"corr({first},{second})"] = draws.covariance[:, i, j] / (sd[:, i] * sd[:, j])
+    return named
