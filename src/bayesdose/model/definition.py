@@ -206,8 +206,8 @@ class Model:
                 found |= expression.names
         return frozenset(found)
 
-    def individual_values(self, inputs: Mapping[str, Any]) -> dict[str, Floats]:
-        """Compute each individual parameter that the inputs allow, on numbers or arrays.
+    def scope(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the value of each name that the inputs allow, on numbers or arrays.
 
         The inputs are covariates, and any effects (otherwise zero), population values or `t`.
         """
@@ -216,4 +216,10 @@ class Model:
         for name, expression in self.individual.items():
             if expression.names <= scope.keys():
                 scope[name] = expression.compute(scope)
-        return {name: scope[name] for name in self.individual if name in scope}
+        return scope
+
+    def individual_values(self, inputs: Mapping[str, Any]) -> dict[str, Floats]:
+        """Return the individual parameters in the `scope` of these inputs."""
+        return {
+            name: value for name, value in self.scope(inputs).items() if name in self.individual
+        }

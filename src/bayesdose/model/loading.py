@@ -7,12 +7,12 @@ from typing import Any
 
 from bayesdose.documents import parse_document, read_document, validate
 from bayesdose.errors import InputError
-from bayesdose.findings import Finding
 from bayesdose.model import structure
 from bayesdose.model.covariates import covariates, studied
 from bayesdose.model.definition import Model, Units, linear_states
 from bayesdose.model.draws import decode_draws
 from bayesdose.model.schema import ModelFile, UnitsEntry
+from bayesdose.model.validity import check_model
 from bayesdose.model.variability import parameter, variability
 from bayesdose.model.writing import model_hash
 from bayesdose.units import convertible
@@ -58,7 +58,9 @@ def _assemble(file: ModelFile) -> Model:
         effects=effects,
         correlations=correlations,
         individual=scope.individual(file.individual),
-        kinetics={key: scope.parse(text, f"kinetics.{key}") for key, text in linear.items()},
+        kinetics={
+            key: scope.parse(text, f"kinetics.{key}", scope.states) for key, text in linear.items()
+        },
         odes={
             name: scope.parse(text, f"odes.{name}", scope.states)
             for name, text in file.odes.items()
@@ -75,7 +77,7 @@ def _assemble(file: ModelFile) -> Model:
         advice=file.advice,
         reason=file.reason,
     )
-    return replace(model, findings=(*findings, *_check_use(model, model.inputs(scope.used))))
+    return replace(model, findings=(*findings, *check_model(model, scope.used)))
 
 
 def _units(entry: UnitsEntry) -> Units:
@@ -88,22 +90,3 @@ def _units(entry: UnitsEntry) -> Units:
             problem = f"{unit!r} is not a unit of {key}"
             raise InputError(f"units.{key}", problem, f"Use one such as {kinds[0]}")
     return Units(amount=entry.amount, volume=entry.volume, time=entry.time)
-
-
-def _check_use(model: Model, used: frozenset[str]) -> list[Finding]:
-    for effect in model.effects:
-        if effect.name not in used:
-            raise InputError(
-                f"effects.{effect.name}",
-                "it is unused: nothing in the kinetics, ODEs, routes or outputs depends on it",
-                f"Use it, as in CL = cl * exp({effect.name}), or remove it",
-            )
-    return [
-        Finding(
-            "unused_parameter",
-            "warning",
-            f"No prediction depends on {each.name}, so a fit would return its prior.",
-        )
-        for each in model.population
-        if each.prior and each.name not in used
-    ]

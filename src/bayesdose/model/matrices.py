@@ -19,6 +19,15 @@ def as_rows(matrix: Floats) -> tuple[tuple[float, ...], ...]:
     return tuple(tuple(row) for row in matrix.tolist())
 
 
+def root(covariance: Floats) -> Floats:
+    """Return R with R Rᵀ = covariance, for one matrix or a stack, singular or not."""
+    sd = np.sqrt(np.diagonal(covariance, axis1=-2, axis2=-1))[..., None]
+    divisor = np.where(sd > 0, sd, 1.0)
+    values, vectors = np.linalg.eigh(covariance / divisor / divisor.mT)
+    lengths = np.sqrt(np.where(values > SINGULAR, values, 0.0))
+    return np.asarray(sd * (vectors * lengths[..., None, :]) @ vectors.mT)
+
+
 def square(rows: Sequence[Sequence[float]], size: int, where: str) -> Floats:
     """Return the symmetric matrix that is given whole or as its lower triangle."""
     lengths = [len(row) for row in rows]
@@ -33,8 +42,8 @@ def square(rows: Sequence[Sequence[float]], size: int, where: str) -> Floats:
     matrix = np.array(rows, dtype=np.float64)
     if not (np.abs(matrix) < 1e100).all():
         raise InputError(where, "the matrix holds a missing or huge number", "Correct it")
-    root = np.sqrt(np.abs(np.diag(matrix)))
-    for i, j in np.argwhere(np.abs(matrix - matrix.T) > _ARITHMETIC * np.outer(root, root)):
+    sd = np.sqrt(np.abs(np.diag(matrix)))
+    for i, j in np.argwhere(np.abs(matrix - matrix.T) > _ARITHMETIC * np.outer(sd, sd)):
         raise InputError(
             where,
             f"the matrix is not symmetric: row {i + 1}, column {j + 1} is {matrix[i, j]:g}, "

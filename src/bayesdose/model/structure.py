@@ -87,7 +87,7 @@ class Scope:
             raise InputError(where, problem, "Name repeated parts once, under [individual]")
         for name in sorted(expression.names.difference(also, "t")):
             if name in self.states:
-                remedy = "Use it under [odes] or in an output"
+                remedy = "Use it under [kinetics], [odes] or [outputs]"
                 raise InputError(where, f"the state {name} cannot be used here", remedy)
             if name not in self._table:
                 remedy = self._remedy(name, where, also)
@@ -125,9 +125,7 @@ def routes(entries: Mapping[str, RouteEntry], scope: Scope) -> tuple[Route, ...]
             name=name,
             into=_state(entry.into, scope, f"routes.{name}.into"),
             cmt=entry.cmt,
-            **{
-                key: _route_term(text, f"routes.{name}.{key}", scope) for key, text in _terms(entry)
-            },
+            **{key: scope.parse(text, f"routes.{name}.{key}") for key, text in _terms(entry)},
         )
         for name, entry in entries.items()
     )
@@ -153,13 +151,6 @@ def outputs(entries: Mapping[str, OutputEntry], scope: Scope) -> tuple[Output, .
 
 def _terms(entry: RouteEntry) -> Iterable[tuple[str, str]]:
     return entry.model_dump(exclude={"into", "cmt"}, exclude_none=True).items()
-
-
-def _route_term(text: str, where: str, scope: Scope) -> Expression:
-    expression = scope.parse(text, where)
-    if not expression.names and expression.compute({}) < 0:
-        raise InputError(where, f"{text} is negative", "Correct it")
-    return expression
 
 
 def _state(name: str, scope: Scope, where: str) -> str:
