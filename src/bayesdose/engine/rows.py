@@ -1,0 +1,53 @@
+"""The rows of the buffers that the casadi kernels and the drivers share."""
+
+# A slot's inputs. The infusion rates follow, one for each dosed state, and then the boluses.
+SPAN = 0
+TIME = 1
+# 1 while the clock runs; 0 in a steady-state cycle, where it stands at the dose's time.
+TICK = 2
+# 1 if a dose has just started or stopped.
+DISTURBED = 3
+RATES = 4
+
+# Held values. The initial state follows.
+POSSIBLE = 0
+FIRST_STEP = 1
+INITIAL = 2
+
+# What is held for each route.
+LAG = 0
+FRACTION = 1
+DURATION = 2
+RATE = 3
+ROUTE_ROWS = 4
+
+# An ODE step's verdict.
+ERROR_RATIO = 0
+STEP_FACTOR = 1
+STIFFNESS = 2
+VERDICT_ROWS = 3
+
+# What is known of an observation.
+OBSERVED_TIME = 0
+LEVEL = 1
+CENSOR = 2
+FACT_ROWS = 3
+
+# What is predicted for it.
+VALUE = 0
+SCALE = 1
+DF = 2
+LOG_DENSITY = 3
+RESULT_ROWS = 4
+
+# Each output has three channels, so that only censored levels pay for a tail probability.
+MEASURED = 0
+CENSORED = 1
+UNMEASURED = 2
+CHANNELS = 3
+
+# Each channel has three kernels: no derivative, that of the log density, and that of the value.
+PREDICT = 0
+FIT = 1
+SENSITIVITY = 2
+PURPOSES = 3

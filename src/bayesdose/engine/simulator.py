@@ -1,0 +1,269 @@
+"""A model and its events, ready to be run at any parameters."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayesdose.arrays import Floats, Ints
+from bayesdose.engine import drivers, results, rows
+from bayesdose.engine.effects import Layout
+from bayesdose.engine.exposure import ABOVE, AUC, PEAK, TROUGH, Scan
+from bayesdose.engine.native import LANES, lane_buffer
+from bayesdose.engine.plan import make_plan
+from bayesdose.engine.program import program_for
+from bayesdose.engine.status import EXPLANATIONS
+from bayesdose.engine.structure import is_proportional
+from bayesdose.engine.workspace import Schedule, Workspace, new_schedule, new_workspace
+from bayesdose.errors import InputError, NoAnswerError
+from bayesdose.events.table import Events
+from bayesdose.model.definition import Model
+
+_NO_NUMBERS = np.empty(0)
+_NO_INDICES = np.empty(0, np.int64)
+
+
+class _Cases:
+    """Subjects, population values and effects, broadcast against each other."""
+
+    def __init__(
+        self, simulator: "Simulator", subjects: ArrayLike, population: ArrayLike, effects: ArrayLike
+    ) -> None:
+        self.population = np.ascontiguousarray(population, np.float64)
+        self.effects = np.ascontiguousarray(effects, np.float64)
+        given = np.asarray(subjects, np.int64)
+        sizes = (len(simulator.model.population), simulator.width)
+        if (self.population.shape[-1], self.effects.shape[-1]) != sizes:
+            raise ValueError(f"a case has {sizes[0]} population values and {sizes[1]} effects")
+        shapes = (given.shape, self.population.shape[:-1], self.effects.shape[:-1], (1,))
+        (self.count,) = np.broadcast_shapes(*shapes)
+        # Compiled code checks no index.
+        if given.size and not 0 <= given.min() <= given.max() < len(simulator.events.ids):
+            raise IndexError("there is no such subject")
+        self.subjects = np.empty(self.count, np.int64)
+        self.subjects[:] = given
+        self.one_subject = given.size == 1
+
+
+def _stride(values: Floats) -> int:
+    return int(values.shape[-1]) if values.ndim == 2 and len(values) > 1 else 0
+
+
+class Simulator:
+    """A *case* is a subject's index, population values and that subject's effects.
+
+    Each method takes one of each or an array of each, and runs eight cases in a pass. Any number
+    of threads may call at once. `tolerance` is the relative error allowed in an ODE step.
+    """
+
+    def __init__(self, model: Model, events: Events, tolerance: float = 1e-8) -> None:
+        self.model, self.events, self.tolerance = model, events, tolerance
+        self._planned = make_plan(model, events)
+        self._loaded = program_for(model, self._planned.needs)
+        self._idle: list[Workspace] = []
+        self.widths = self._planned.effects.widths
+        self.width = int(self.widths.max())
+        if not self._loaded.program.linear and (events.steady_state == 2).any():
+            raise InputError(
+                f"Row {events.source_row[events.steady_state == 2][0]}, column SS",
+                "SS 2 adds steady states together, which holds only for a linear model",
+                "Give these doses one by one, with ADDL and II",
+            )
+
+    def layout(self, subject: int) -> Layout:
+        return self._planned.effects.layout(subject)
+
+    def proportional_to_dose(self, output: int = 0) -> bool:
+        """Say whether the output, from a zero state, scales with doses and adds over them."""
+        return is_proportional(self.model, output)
+
+    def require(self, subjects: ArrayLike, status: Ints) -> None:
+        """Raise an error that names the first case to have failed, if any did."""
+        for case in np.flatnonzero(status)[:1]:
+            subject = self.events.ids[np.broadcast_to(np.asarray(subjects), status.shape)[case]]
+            raise NoAnswerError(f"Subject {subject}", *EXPLANATIONS[int(status[case])])
+
+    def log_likelihood(
+        self, subjects: ArrayLike, population: ArrayLike, effects: ArrayLike
+    ) -> results.Likelihood:
+        cases = _Cases(self, subjects, population, effects)
+        self._require_errors()
+        value = np.empty(cases.count)
+        return results.Likelihood(value, self._run(drivers.LIKELIHOOD, cases, value))
+
+    def gradient(
+        self, subjects: ArrayLike, population: ArrayLike, effects: ArrayLike
+    ) -> results.Gradient:
+        cases = _Cases(self, subjects, population, effects)
+        self._require_errors()
+        value, slopes = np.empty(cases.count), self._slopes(cases.count)
+        return results.Gradient(value, self._run(drivers.GRADIENT, cases, value, slopes), *slopes)
+
+    def predict(
+        self, subjects: ArrayLike, population: ArrayLike, effects: ArrayLike
+    ) -> results.Predictions:
+        cases = _Cases(self, subjects, population, effects)
+        starts, row = self._entries(cases)
+        values = np.empty((rows.RESULT_ROWS, len(row)))
+        status = self._run(drivers.PREDICTIONS, cases, values, starts=starts)
+        value, scale, df, density = values
+        return results.Predictions(starts, row, value, scale, df, density, status)
+
+    def sensitivities(
+        self, subjects: ArrayLike, population: ArrayLike, effects: ArrayLike
+    ) -> results.Sensitivities:
+        """Each observation costs a backward sweep."""
+        cases = _Cases(self, subjects, population, effects)
+        starts, row = self._entries(cases)
+        values, slopes = np.empty((rows.RESULT_ROWS, len(row))), self._slopes(len(row))
+        status = self._run(drivers.SENSITIVITIES, cases, values, slopes, starts)
+        value, scale, df, density = values
+        return results.Sensitivities(starts, row, value, scale, df, density, status, *slopes)
+
+    def parameters(
+        self,
+        subjects: ArrayLike,
+        population: ArrayLike,
+        effects: ArrayLike,
+        rows: ArrayLike | None = None,
+    ) -> Floats:
+        """Return `[individual]` as (case, name), at given rows of the events or each last row."""
+        cases, model, events = _Cases(self, subjects, population, effects), self.model, self.events
+        row = events.starts[np.asarray(subjects) + 1] - 1 if rows is None else np.asarray(rows)
+        places = np.atleast_2d(self._planned.effects.places[row])
+        own = np.take_along_axis(np.atleast_2d(cases.effects), places, axis=1)
+        scope = {"t": events.time[row]}
+        scope.update(zip([p.name for p in model.population], cases.population.T, strict=True))
+        scope.update(zip([e.name for e in model.effects], own.T, strict=True))
+        scope.update(zip([c.name for c in model.covariates], events.covariates[row].T, strict=True))
+        values = np.empty((*np.broadcast_shapes(row.shape, (cases.count,)), len(model.individual)))
+        for index, (name, expression) in enumerate(model.individual.items()):
+            scope[name] = values[:, index] = expression.compute(scope)
+        return values
+
+    def exposure(
+        self,
+        subjects: ArrayLike,
+        population: ArrayLike,
+        effects: ArrayLike,
+        windows: ArrayLike,
+        output: int = 0,
+        thresholds: Sequence[float] = (),
+        accuracy: float = 1e-6,
+    ) -> results.Exposure:
+        """Windows are (start, end) on each subject's clock, after its last reset.
+
+        A bolus at the start of a window is inside it, and one at the end is not.
+        """
+        cases = _Cases(self, subjects, population, effects)
+        bounds = np.array(windows, np.float64, order="C").reshape(-1, 2)
+        scan = Scan(
+            output=range(len(self.model.outputs))[output],
+            windows=len(bounds),
+            bounds=bounds,
+            thresholds=len(thresholds),
+            levels=np.array(thresholds, np.float64),
+            roughest=10 * accuracy**0.5,
+            roughest_detail=4 * accuracy**0.8,
+            totals=lane_buffer(ABOVE + len(thresholds)),
+        )
+        values = np.empty((cases.count, len(bounds), ABOVE + len(thresholds)))
+        status = self._run(drivers.EXPOSURE, cases, values, scan=scan.address)
+        values[status != 0] = values[np.isinf(values)] = np.nan
+        auc, peak, trough = (values[..., total] for total in (AUC, PEAK, TROUGH))
+        return results.Exposure(auc, peak, trough, values[..., ABOVE:], status)
+
+    def workspace(self) -> Workspace:
+        """Return new memory for one thread of compiled code. Keep this simulator while in use."""
+        return new_workspace(self._loaded.program, self._planned, self.tolerance)
+
+    def cohort(self) -> drivers.Cohort:
+        """Group all subjects for `drivers.cohort_gradient`, with like histories together."""
+        self._require_errors()
+        order = np.argsort(self._planned.rank)
+        groups = -(-len(order) // LANES)
+        padding = (0, groups * LANES - len(order))
+        filled = np.pad(order, padding, mode="edge").reshape(groups, LANES)
+        work = self.workspace()
+        fixed = [] if work.program.moving else [self._schedule(work, group) for group in filled]
+        return drivers.Cohort(
+            groups=groups,
+            subjects=np.pad(order, padding, constant_values=-1).reshape(groups, LANES),
+            filled=filled,
+            schedules=np.array([schedule.address for schedule in fixed] or [0] * groups),
+            kept_alive=(self, fixed),  # type: ignore[call-arg]
+        )
+
+    def _schedule(self, work: Workspace, subjects: Ints) -> Schedule:
+        """Lay out a group once, and keep just the part of the schedule that it fills."""
+        cases = _Cases(self, subjects, self.model.values, np.zeros(self.width))
+        self._run(drivers.LAY_OUT, cases, _NO_NUMBERS, work=work)
+        blocks = int(work.schedule.blocks[0])
+        observations = int(self._counts[subjects].max())
+        kept = new_schedule(work.program, blocks, work.schedule.blocks[blocks + 1], observations)
+        for name in Schedule.__annotations__:
+            target = getattr(kept, name)
+            target[:] = getattr(work.schedule, name)[: len(target)]
+        return kept
+
+    @cached_property
+    def _counts(self) -> Ints:
+        return np.diff(self._planned.observed_starts)
+
+    def _entries(self, cases: _Cases) -> tuple[Ints, Ints]:
+        counts, starts = self._counts[cases.subjects], np.zeros(cases.count + 1, np.int64)
+        np.cumsum(counts, out=starts[1:])
+        shift = self._planned.observed_starts[cases.subjects] - starts[:-1]
+        return starts, self._planned.observed[np.repeat(shift, counts) + np.arange(starts[-1])]
+
+    def _slopes(self, count: int) -> tuple[Floats, Floats]:
+        return np.empty((count, len(self.model.population))), np.empty((count, self.width))
+
+    def _require_errors(self) -> None:
+        for index, output in enumerate(self.model.outputs):
+            if (
+                output.error is None
+                and (~np.isnan(self.events.value[self.events.output == index])).any()
+            ):
+                raise InputError(
+                    f"Model {self.model.name}, outputs.{output.name}",
+                    "it has levels to fit but no error",
+                    'Add one, such as error = "normal(sd=hypot(add, prop * value))"',
+                )
+
+    def _run(
+        self,
+        task: int,
+        cases: _Cases,
+        values: Floats,
+        slopes: tuple[Floats, Floats] = (_NO_NUMBERS, _NO_NUMBERS),
+        starts: Ints = _NO_INDICES,
+        scan: int = 0,
+        work: Workspace | None = None,
+    ) -> Ints:
+        rank = None if cases.one_subject else self._planned.rank[cases.subjects]
+        job = drivers.Job(
+            task=task,
+            count=cases.count,
+            order=np.arange(cases.count) if rank is None else np.argsort(rank, kind="stable"),
+            subjects=cases.subjects,
+            population=cases.population,
+            population_stride=_stride(cases.population),
+            effects=cases.effects,
+            effects_stride=_stride(cases.effects),
+            status=np.empty(cases.count, np.int64),
+            values=values,
+            starts=starts,
+            d_population=slopes[0],
+            d_effects=slopes[1],
+            scan=scan,
+        )
+        try:
+            used = work or self._idle.pop()
+        except IndexError:
+            used = self.workspace()
+        drivers.run(used, job)
+        if work is None:
+            self._idle.append(used)
+        return job.status

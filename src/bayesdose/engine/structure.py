@@ -1,0 +1,117 @@
+"""What a model's text says about its form, apart from its values."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+from bayesdose.model.definition import Model
+from bayesdose.model.expressions import NUMPY_ALGEBRA, Expression
+
+
+@dataclass(frozen=True)
+class Needs:
+    """The parts of a model that a set of events uses. Kernels are built for these alone."""
+
+    # Covariates that change linearly, states that are infused, and outputs that are censored.
+    sloped: tuple[int, ...]
+    infused: tuple[int, ...]
+    censored: tuple[int, ...]
+
+
+def structure_key(model: Model) -> str:
+    """Return text that is the same for any two models with the same kernels."""
+    named = (model.population, model.effects, model.covariates)
+    tables = (model.individual, model.kinetics, model.odes, model.initial)
+    return repr(
+        (
+            [[item.name for item in items] for items in named],
+            [[(name, value.steps) for name, value in table.items()] for table in tables],
+            [(r.into, _steps(r.lag, r.fraction, r.duration, r.rate)) for r in model.routes],
+            [
+                (o.value.steps, o.error and (o.error.family, _steps(o.error.scale, o.error.df)))
+                for o in model.outputs
+            ],
+        )
+    )
+
+
+def _steps(*expressions: Expression | None) -> list[Any]:
+    return [expression and expression.steps for expression in expressions]
+
+
+def dosed_states(model: Model) -> list[int]:
+    return sorted({model.states.index(route.into) for route in model.routes})
+
+
+def route_expressions(model: Model) -> list[Expression]:
+    given = (e for r in model.routes for e in (r.lag, r.fraction, r.duration, r.rate))
+    return [expression for expression in given if expression is not None]
+
+
+def names_behind(model: Model, expressions: list[Expression]) -> set[str]:
+    """Return every name that the expressions use, directly or through `[individual]`."""
+    names = {name for expression in expressions for name in expression.names}
+    for name, expression in reversed(list(model.individual.items())):
+        if name in names:
+            names |= expression.names
+    return names
+
+
+@dataclass(frozen=True)
+class _Degree:
+    """How a value scales with the states: as their power 0 or 1, or in some other way (None)."""
+
+    power: int | None
+
+    @classmethod
+    def of(cls, value: object) -> "_Degree":
+        return value if isinstance(value, _Degree) else cls(0)
+
+    def __add__(self, other: object) -> "_Degree":
+        return self if self == _Degree.of(other) else _Degree(None)
+
+    def __mul__(self, other: object) -> "_Degree":
+        powers = {self.power, _Degree.of(other).power}
+        return _Degree(1 if powers == {0, 1} else 0 if powers == {0} else None)
+
+    def __truediv__(self, other: object) -> "_Degree":
+        return self if _Degree.of(other).power == 0 else _Degree(None)
+
+    def __rtruediv__(self, other: object) -> "_Degree":
+        return _Degree.of(other) / self
+
+    def __neg__(self) -> Self:
+        return self
+
+    __radd__ = __sub__ = __rsub__ = __add__
+    __rmul__ = __mul__
+
+
+def _of_function(*arguments: object) -> _Degree:
+    return _Degree(0 if all(_Degree.of(a).power == 0 for a in arguments) else None)
+
+
+def _powers(model: Model, expressions: list[Expression]) -> set[int | None]:
+    algebra = dict.fromkeys(NUMPY_ALGEBRA, _of_function)
+    scope = dict.fromkeys(
+        names_behind(model, [*expressions, *model.individual.values()]), _Degree(0)
+    )
+    scope.update(dict.fromkeys(model.states, _Degree(1)))
+    for name, expression in model.individual.items():
+        scope[name] = _Degree.of(expression.evaluate(scope, algebra))
+    return {_Degree.of(expression.evaluate(scope, algebra)).power for expression in expressions}
+
+
+def is_linear(model: Model) -> bool:
+    """Say whether the states that doses lead to add up, as they do without any saturation."""
+    kinetics, odes = list(model.kinetics.values()), list(model.odes.values())
+    return _powers(model, kinetics) <= {0} and _powers(model, odes) <= {1}
+
+
+def is_proportional(model: Model, output: int) -> bool:
+    """Say whether an output, from a zero state, scales with doses and adds over them."""
+    value = model.outputs[output].value
+    if any(route.rate for route in model.routes) or _powers(model, [value]) != {1}:
+        return False
+    if names_behind(model, [value]) & set(model.odes):
+        return is_linear(model)
+    return _powers(model, list(model.kinetics.values())) <= {0}
