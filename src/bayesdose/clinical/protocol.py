@@ -70,6 +70,8 @@ class Protocol:
     unit: str = "mg/L"
     # The unit of an effect target's limits. Without one they are in the model's own.
     effect_unit: str | None = None
+    # The MIC that the target uses, if it uses one.
+    mic_mg_l: float | None = None
     # From this age, and below that one.
     ages_years: tuple[float, float] = (0.0, math.inf)
     dosing_weight: Literal["actual", "adjusted"] = "actual"

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
+from bayesdose.clinical.drugs import drug_name, route_name
 from bayesdose.clinical.protocol import Amount, Amounts, Protocol, Sampling
 from bayesdose.clinical.protocol_targets import (
     CautionTable,
@@ -94,10 +95,10 @@ class SamplingTable(Schema):
 class ProtocolFile(Schema):
     format: Literal[1]
     name: Annotated[str, Field(min_length=1)]
-    drug: Annotated[str, AnyCase]
+    drug: str
     description: str | None = None
     source: str | None = None
-    route: Annotated[str, AnyCase] | None = None
+    route: str | None = None
     ages: AgesTable | None = None
     dosing_weight: Annotated[Literal["actual", "adjusted"], AnyCase] = "actual"
     amounts: Annotated[AmountsTable, BeforeValidator(_amounts_table)]
@@ -128,7 +129,7 @@ def load_protocol(source: str | PathLike[str]) -> Protocol:
     return parse_protocol(decode(read_bytes(path, MAX_BYTES), str(path)), str(path))
 
 
-def default_protocol(drug: str, age_years: float | None) -> Protocol:
+def protocol_for_age(drug: str, age_years: float | None) -> Protocol:
     """Return the protocol that is used for a drug and an age when none is named."""
     remedy = "Name a protocol file with --protocol"
     for_drug = [_shipped(name) for name in _DEFAULTS if name.startswith(f"{drug}-")]
@@ -143,21 +144,25 @@ def default_protocol(drug: str, age_years: float | None) -> Protocol:
     raise InputError("Protocol", f"{drug} has no default protocol for this age", remedy)
 
 
-def parse_protocol(text: str, where: str = "Protocol") -> Protocol:
-    """Read the text of a protocol file, TOML or JSON."""
+def parse_protocol(text: str, where: str = "Protocol", mic_mg_l: float | None = None) -> Protocol:
+    """Read the text of a protocol file, TOML or JSON. `mic_mg_l` replaces the file's MIC."""
     if len(text) > MAX_BYTES:
         raise InputError(where, f"it is over {MAX_BYTES:,} characters", "Check that it is the file")
     file = validate(ProtocolFile, parse_document(text, where), where)
-    reader = TargetReader(file.target, file.drug, where)
+    table, drug = file.target, drug_name(file.drug)
+    if mic_mg_l:
+        table = table.model_copy(update={"mic": f"{mic_mg_l:.6f} mg/L"})
+    reader = TargetReader(table, drug, where)
     target, limits = reader.target(), file.limits or LimitsTable()
     protocol = Protocol(
         name=file.name,
-        drug=file.drug,
+        drug=drug,
         description=file.description,
         source=file.source,
-        route=file.route,
+        route=route_name(file.route) if file.route else None,
         unit=reader.unit,
         effect_unit=reader.effect_unit,
+        mic_mg_l=reader.mic_mg_l,
         target=target,
         cautions=reader.cautions(file.caution or CautionTable(), target.peak),
         ages_years=_ages(file.ages or AgesTable(), f"{where}, ages"),

@@ -100,6 +100,13 @@ class TargetReader:
         effect = self.table.effect
         return (split_number(effect.written[0])[1] or None) if effect else None
 
+    @property
+    def mic_mg_l(self) -> float | None:
+        table, where = self.table, f"{self.where}, target.mic"
+        if table.mic and not (table.auc_mic or table.time_above_mic):
+            raise InputError(where, "no line uses it", "Remove it, or write auc_mic for auc24")
+        return quantity(table.mic, "mg/L", where, self.molar_mass) if table.mic else None
+
     def target(self) -> Target:
         lines = list(self._lines())
         if not lines:

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 DAY_H = 24.0
+SECOND_H = 1 / 3600
+# An infusion this long is continuous.
+CONTINUOUS_H = 8.0
 # Absorbs the rounding of unit conversions, so that 4.5 g a day is inside a limit of 4,500 mg.
 SLACK = 1e-9
 
@@ -138,24 +141,22 @@ def exceeds(value: float, limit: float) -> bool:
 
 
 def most_in_a_day(doses: Sequence[Administration], from_h: float = -math.inf) -> float:
-    """Return the largest total of any 24 hours that end after `from_h`.
+    """Return the largest total of any 24 hours that end at or after `from_h`.
 
-    A dose counts when it starts, except that a long infusion counts as it runs.
+    A dose counts when it starts, except that a continuous infusion counts as it runs.
     """
+    brief = [dose for dose in doses if dose.over_h < CONTINUOUS_H]
+    running = [dose for dose in doses if dose.over_h >= CONTINUOUS_H]
+    ends_h = [dose.time_h for dose in brief]
+    if running:
+        ends_h += [dose.time_h + dose.over_h for dose in running]
+        ends_h += [dose.time_h + DAY_H - 2 * SECOND_H for dose in doses]
 
-    def share(dose: Administration, end_h: float) -> float:
-        if dose.over_h < _LONG_INFUSION_H:
-            return float(end_h - DAY_H + _SECOND_H < dose.time_h <= end_h)
-        overlap_h = min(dose.time_h + dose.over_h, end_h) - max(dose.time_h, end_h - DAY_H)
-        return max(overlap_h, 0.0) / dose.over_h
+    def total(end_h: float) -> float:
+        start_h = end_h - DAY_H
+        mg = sum([mg for time_h, mg, _ in brief if start_h + SECOND_H < time_h <= end_h])
+        for time_h, amount_mg, over_h in running:
+            mg += amount_mg / over_h * max(min(time_h + over_h, end_h) - max(time_h, start_h), 0.0)
+        return mg
 
-    ends = {d.time_h for d in doses if d.over_h < _LONG_INFUSION_H}
-    if long := [d for d in doses if d.over_h >= _LONG_INFUSION_H]:
-        ends |= {d.time_h + d.over_h for d in long}
-        ends |= {d.time_h + DAY_H - 2 * _SECOND_H for d in doses}
-    totals = (sum(d.amount_mg * share(d, end) for d in doses) for end in ends if end >= from_h)
-    return max(totals, default=0.0)
-
-
-_LONG_INFUSION_H = 6.0
-_SECOND_H = 1 / 3600
+    return max([total(end_h) for end_h in ends_h if end_h >= from_h], default=0.0)

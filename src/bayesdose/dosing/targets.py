@@ -1,6 +1,7 @@
 """Targets: limits on measures of exposure, all of which must hold."""
 
 import math
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
@@ -56,10 +57,16 @@ class Target:
         """The peak as this target times it, so that the peak reported is the one judged."""
         return next((m for m in self.measures if m.kind == "peak" and not m.output), PEAK)
 
+    @property
+    def daily_dose_decides(self) -> bool:
+        """Whether, in a linear model, regimens with equal daily doses meet it equally."""
+        return all(measure.kind in ("auc24", "cumulative_auc") for measure in self.measures)
+
     def misses(self, exposures: Exposures) -> tuple[Bools, Bools]:
         """Return where a lower limit is missed, and where an upper one is. Both can be."""
         below = [exposures[c.measure] < c.at_least for c in self.criteria]
-        above = [exposures[c.measure] > c.at_most for c in self.criteria]
+        # An exposure without bound is too much, even for a target with no upper limit.
+        above = [exposures[c.measure] > min(c.at_most, sys.float_info.max) for c in self.criteria]
         return np.logical_or.reduce(below), np.logical_or.reduce(above)
 
     def distance(self, exposures: Exposures) -> Floats:

@@ -91,8 +91,9 @@ class Explanation:
     code: str
     description: str
     probability: float
-    best: Regimen
-    p_within: float
+    # None where the levels are in gross conflict with the model even so.
+    best: Regimen | None
+    p_within: float | None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -129,7 +130,7 @@ class TwoLevel:
     k_per_h: float
     half_life_h: float
     peak: float
-    trough: float
+    trough: float | None
     volume_l: float
     clearance_l_per_h: float
     amount_mg: float

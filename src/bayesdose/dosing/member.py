@@ -1,0 +1,237 @@
+"""One model's part in a forecast: its draws, run through doses that have not been given yet.
+
+Callers work in mg, hours and their own unit of concentration; `Scales` converts for the model.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal, NamedTuple, TypeVar
+
+import numpy as np
+
+from bayesdose.arrays import Floats, Ints
+from bayesdose.dosing.regimens import Administration, Regimen
+from bayesdose.engine.simulator import Simulator
+from bayesdose.engine.status import NO_STEADY_STATE, OK
+from bayesdose.events.build import Dose, Level, Mark, append, concatenate, make_events, select
+from bayesdose.events.table import MODELLED_DURATION, MODELLED_RATE, Events, Evid, is_dose
+from bayesdose.individual.posterior import Posterior
+
+# A few draws in the far tail may defeat the solver. They count as above every limit.
+TOLERATED_FAILURES = 0.01
+
+Time = TypeVar("Time", float, Floats)
+
+
+class Reading(NamedTuple):
+    """Which output of the model to read, and the factor from its unit to the caller's."""
+
+    index: int = 0
+    factor: float = 1.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scales:
+    """The default suits a model in mg and hours, with its first route and output."""
+
+    hours_per_unit: float = 1.0
+    amount_per_mg: float = 1.0
+    route: int = 0
+    concentration: Reading = field(default_factory=Reading)
+    # The other outputs that a target names.
+    outputs: Mapping[str, Reading] = field(default_factory=dict)
+
+    def reading(self, output: str | None) -> Reading:
+        return self.concentration if output is None else self.outputs[output]
+
+
+class Probe(NamedTuple):
+    """A statistic of the curve between two times, multiplied by `factor`."""
+
+    statistic: Literal["auc", "peak", "trough", "time_above"]
+    from_h: float
+    to_h: float
+    factor: float = 1.0
+    output: str | None = None
+    threshold: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    """Equally weighted draws of a patient whose history ends at `now_h`.
+
+    `changes` lists covariates that are known to change later, such as the day of a course.
+    """
+
+    posterior: Posterior
+    now_h: float
+    scales: Scales = field(default_factory=Scales)
+    changes: tuple[tuple[float, Mapping[str, float]], ...] = ()
+
+    @property
+    def size(self) -> int:
+        return len(self.posterior.weights)
+
+    def thinned(self, count: int) -> "Member":
+        return replace(self, posterior=self.posterior.thinned(count))
+
+    @cached_property
+    def events(self) -> Events:
+        """The history, then a new occasion from now on, whose effects are drawn afresh."""
+        posterior = self.posterior
+        events = select(posterior.events, posterior.subject)
+        for time_h, covariates in ((self.now_h, posterior.next_occasion()), *self.changes):
+            if covariates:
+                events = append(events, posterior.model, [Mark(self._time(time_h))], covariates)
+        return events
+
+    @cached_property
+    def given(self) -> tuple[Administration, ...]:
+        events, unit_h, doses = self.events, self.scales.hours_per_unit, []
+        for row in np.flatnonzero(is_dose(events.evid) & (events.amount > 0)).tolist():
+            amount, rate = float(events.amount[row]), float(events.rate[row])
+            over_h = (amount / rate if rate > 0 else float(events.duration[row])) * unit_h
+            times = events.time[row] + events.interval[row] * np.arange(events.additional[row] + 1)
+            amount_mg = amount / self.scales.amount_per_mg
+            doses += [Administration(time * unit_h, amount_mg, over_h) for time in times.tolist()]
+        return tuple(sorted(doses))
+
+    @property
+    def first_h(self) -> float:
+        return float(self.events.time[0]) * self.scales.hours_per_unit
+
+    def proportional(self, output: str | None) -> bool:
+        index = self.scales.reading(output).index
+        return bool(self.posterior.simulator.proportional_to_dose(index))
+
+    def steady(self, regimens: Sequence[Regimen], probes: Sequence[tuple[Probe, ...]]) -> Floats:
+        """Return (regimen, probe, draw) at steady state, for a dose that starts at `now_h`."""
+        model, now = self.posterior.model, self._time(self.now_h)
+        covariates = dict(
+            zip((c.name for c in model.covariates), self.events.covariates[-1], strict=True)
+        )
+        rows = [Dose(now, 1.0, self.scales.route, interval=1.0, steady_state=1), Mark(now + 1.0)]
+        events = select(make_events(model, rows, covariates), [0] * len(regimens))
+        amounts, intervals, overs = np.array(
+            [(r.amount_mg, r.interval_h, r.over_h) for r in regimens]
+        ).T
+        dose_rows = events.starts[:-1]
+        events = self._with_doses(events, dose_rows, amounts, overs)
+        interval, time = events.interval.copy(), events.time.copy()
+        interval[dose_rows] = self._time(intervals)
+        time[dose_rows + 1] = self._time(self.now_h + intervals)
+        return self._probe(replace(events, interval=interval, time=time), probes)
+
+    def planned(
+        self, plans: Sequence[Sequence[Administration]], probes: Sequence[tuple[Probe, ...]]
+    ) -> Floats:
+        """Return (plan, probe, draw) for the history followed by each plan."""
+        # Plans that differ only in their amounts are copies of one set of rows.
+        alike: dict[tuple[float, ...], list[int]] = defaultdict(list)
+        for index, plan in enumerate(plans):
+            end_h = max(probe.to_h for probe in probes[index])
+            alike[(*(dose.time_h for dose in plan), end_h)].append(index)
+        parts = []
+        for (*times_h, end_h), indices in alike.items():
+            blanks = [Dose(self._time(time_h), -1.0, self.scales.route) for time_h in times_h]
+            events = append(self.events, self.posterior.model, [*blanks, Mark(self._time(end_h))])
+            events = select(events, [0] * len(indices))
+            doses = np.array([dose for i in indices for dose in plans[i]]).reshape(-1, 3)
+            rows = np.flatnonzero(events.amount < 0)
+            parts.append(self._with_doses(events, rows, doses[:, 1], doses[:, 2]))
+        order = [index for indices in alike.values() for index in indices]
+        results = self._probe(concatenate(parts), [probes[index] for index in order])
+        return results[np.argsort(order)]
+
+    def levels(self, plan: Sequence[Administration], times_h: Floats) -> "Levels":
+        """Predict at rising times. At the very time of a planned dose, the level comes first."""
+        model, reading = self.posterior.model, self.scales.concentration
+        asked = [Level(time, output=reading.index) for time in self._time(times_h).tolist()]
+        blanks = [Dose(self._time(dose.time_h), -1.0, self.scales.route) for dose in plan]
+        # The history's own levels are not asked for.
+        evid = np.where(self.events.evid == Evid.OBSERVATION, Evid.OTHER, self.events.evid)
+        history = replace(self.events, evid=evid, value=np.full(len(evid), np.nan))
+        events = append(history, model, [*asked, *blanks])
+        doses = np.array(plan).reshape(-1, 3)
+        rows = np.flatnonzero(events.amount < 0)
+        simulator = Simulator(model, self._with_doses(events, rows, doses[:, 1], doses[:, 2]))
+        found = simulator.predict(0, *self.posterior.cases(simulator))
+        _check(simulator, found.status)
+        value, scale, df = (a.reshape(self.size, -1) for a in (found.value, found.scale, found.df))
+        return Levels(np.nan_to_num(value, nan=np.inf), scale, df, reading.factor)
+
+    def _time(self, hours: Time) -> Time:
+        return hours / self.scales.hours_per_unit
+
+    def _with_doses(self, events: Events, rows: Ints, mg: Floats, over_h: Floats) -> Events:
+        route = self.posterior.model.routes[self.scales.route]
+        modelled = MODELLED_DURATION if route.duration else MODELLED_RATE if route.rate else 0.0
+        amount, duration, rate = events.amount.copy(), events.duration.copy(), events.rate.copy()
+        amount[rows] = mg * self.scales.amount_per_mg
+        duration[rows] = np.where(mg > 0, self._time(over_h), 0.0)
+        rate[rows] = np.where((over_h == 0) & (mg > 0), modelled, 0.0)
+        return replace(events, amount=amount, duration=duration, rate=rate)
+
+    def _probe(self, events: Events, probes: Sequence[tuple[Probe, ...]]) -> Floats:
+        """Run each subject's probes, with one engine call for all subjects that share them."""
+        simulator = Simulator(self.posterior.model, events)
+        population, effects = self.posterior.cases(simulator)
+        sharing: dict[tuple[Probe, ...], list[int]] = defaultdict(list)
+        for subject, asked in enumerate(probes):
+            sharing[asked].append(subject)
+        results = np.empty((len(probes), len(probes[0]), self.size))
+        for asked, subjects in sharing.items():
+            copies = (len(subjects), 1)
+            cases = (
+                np.repeat(subjects, self.size),
+                population if population.ndim == 1 else np.tile(population, copies),
+                np.tile(effects, copies),
+            )
+            for output in {probe.output for probe in asked}:
+                columns = [i for i, probe in enumerate(asked) if probe.output == output]
+                found = self._read(simulator, cases, [asked[i] for i in columns])
+                for column, values in zip(columns, found, strict=True):
+                    results[subjects, column] = values.reshape(len(subjects), self.size)
+        return results
+
+    def _read(
+        self, simulator: Simulator, cases: tuple[Ints, Floats, Floats], probes: list[Probe]
+    ) -> list[Floats]:
+        index, factor = self.scales.reading(probes[0].output)
+        unit_h = self.scales.hours_per_unit
+        windows = list(dict.fromkeys((probe.from_h, probe.to_h) for probe in probes))
+        thresholds = sorted({p.threshold for p in probes if p.statistic == "time_above"})
+        found = simulator.exposure(
+            *cases,
+            windows=self._time(np.array(windows)),
+            output=index,
+            thresholds=tuple(threshold / factor for threshold in thresholds),
+        )
+        _check(simulator, found.status)
+        results = []
+        for probe in probes:
+            values = getattr(found, probe.statistic)[:, windows.index((probe.from_h, probe.to_h))]
+            if probe.statistic == "time_above":
+                values = values[:, thresholds.index(probe.threshold)] * unit_h
+            else:
+                values = values * (factor * unit_h if probe.statistic == "auc" else factor)
+            results.append(np.where(found.status == OK, values * probe.factor, np.inf))
+        return results
+
+
+class Levels(NamedTuple):
+    """Predictions as (draw, time) in the model's unit, with their residual error."""
+
+    value: Floats
+    scale: Floats
+    df: Floats
+    factor: float
+
+
+def _check(simulator: Simulator, status: Ints) -> None:
+    """Without a steady state the level rises for ever, which is an answer. Failures are not."""
+    failed = (status != OK) & (status != NO_STEADY_STATE)
+    if failed.mean() > TOLERATED_FAILURES:
+        simulator.require(np.zeros(1, dtype=np.int64), status[failed][:1])

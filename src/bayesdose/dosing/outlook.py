@@ -1,0 +1,197 @@
+"""What doses would do to one patient, over the posterior draws of one model or several."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from bayesdose.arrays import Floats
+from bayesdose.dosing.member import Member, Probe, Scales
+from bayesdose.dosing.regimens import CONTINUOUS_H, DAY_H, Administration, Course, Regimen
+from bayesdose.dosing.targets import Measure
+from bayesdose.individual.averaging import Average
+from bayesdose.individual.posterior import Posterior
+
+DRAWS = 4096
+# A nonlinear model takes a fixed point of its equations for every regimen and draw.
+NONLINEAR_DRAWS = 2048
+# How long after a course its cumulative AUC goes on counting, as a multiple of the course.
+WASHOUT = 10.0
+_INSTANT_H = 1e-5
+
+Exposures = dict[Measure, Floats]
+
+
+@dataclass(frozen=True, eq=False)
+class Outlook:
+    """Equally weighted draws, shared among the members by their models' weights.
+
+    `ready_h` is the first time at which a new dose can be given.
+    """
+
+    members: tuple[Member, ...]
+    ready_h: float
+
+    @classmethod
+    def of(
+        cls, source: Posterior | Average, draws: int | None = None, scales: Scales | None = None
+    ) -> Self:
+        """Look ahead from a patient's last row."""
+        posteriors = [source] if isinstance(source, Posterior) else list(source.posteriors)
+        scales, first = scales or Scales(), posteriors[0]
+        last_row = first.events.starts[first.subject + 1] - 1
+        now_h = float(first.events.time[last_row]) * scales.hours_per_unit
+        members = [Member(posterior, now_h, scales) for posterior in posteriors]
+        weights = np.ones(1) if isinstance(source, Posterior) else source.weights
+        return cls.mix(members, weights, now_h, draws)
+
+    @classmethod
+    def mix(
+        cls, members: Sequence[Member], weights: Floats, ready_h: float, draws: int | None = None
+    ) -> Self:
+        if draws is None:
+            linear = all(member.proportional(None) for member in members)
+            draws = DRAWS if linear else NONLINEAR_DRAWS
+        edges = np.rint(np.cumsum(weights) / np.sum(weights) * draws).astype(int)
+        counts = np.diff(edges, prepend=0).tolist()
+        return cls(tuple(m.thinned(n) for m, n in zip(members, counts, strict=True) if n), ready_h)
+
+    def thinned(self, draws: int) -> Self:
+        sizes = np.array([member.size for member in self.members], dtype=np.float64)
+        return self.mix(self.members, sizes, self.ready_h, draws)
+
+    @property
+    def now_h(self) -> float:
+        return self.members[0].now_h
+
+    @property
+    def given(self) -> tuple[Administration, ...]:
+        return self.members[0].given
+
+    @cached_property
+    def slices(self) -> list[slice]:
+        """Where each member's draws lie."""
+        edges = np.cumsum([0, *(member.size for member in self.members)]).tolist()
+        return [slice(*edges[i : i + 2]) for i in range(len(self.members))]
+
+    def due_h(self, interval_h: float) -> float:
+        """Return when a dose is due: an interval after the last, or else as soon as can be."""
+        if not self.given:
+            return self.ready_h
+        last = self.given[-1]
+        free_h = max(self.ready_h, *(dose.time_h + dose.over_h for dose in self.given[-10:]))
+        return free_h if last.over_h >= CONTINUOUS_H else max(free_h, last.time_h + interval_h)
+
+    def usual_course(self, regimen: Regimen) -> Course:
+        return Course(regimen, self.due_h(0.0 if regimen.continuous else regimen.interval_h))
+
+    def exposures(self, regimens: Sequence[Regimen], measures: Sequence[Measure]) -> Exposures:
+        """Return each measure as (regimen, draw): at steady state, or over the whole course."""
+        steady = [measure for measure in measures if measure.kind != "cumulative_auc"]
+        found = self._steady(regimens, steady) if steady else {}
+        for measure in measures:
+            if measure.kind == "cumulative_auc":
+                found[measure] = self.cumulative([*map(self.usual_course, regimens)], measure)
+        return found
+
+    def cumulative(self, courses: Sequence[Course], measure: Measure) -> Floats:
+        """Return (course, draw): the AUC from the first dose until the drug has gone."""
+        began_h = self.given[0].time_h if self.given else min(c.start_h for c in courses)
+        plans = [course.doses(began_h + measure.at) for course in courses]
+        end_h = max(self.now_h, began_h + measure.at) + WASHOUT * max(measure.at, DAY_H)
+        probe = Probe("auc", began_h, end_h, output=measure.output)
+        return self.planned(plans, [(probe,)] * len(plans))[:, 0]
+
+    def opening(self, courses: Sequence[Course], measures: Sequence[Measure]) -> Exposures:
+        """Return each measure as (course, draw) for the first interval, or the first day's AUC."""
+        probes = [tuple(_opening_probe(m, course) for m in measures) for course in courses]
+        ends_h = [max(probe.to_h for probe in asked) for asked in probes]
+        plans = [course.doses(end_h) for course, end_h in zip(courses, ends_h, strict=True)]
+        found = self.planned(plans, probes)
+        return {measure: found[:, column] for column, measure in enumerate(measures)}
+
+    def planned(
+        self, plans: Sequence[Sequence[Administration]], probes: Sequence[tuple[Probe, ...]]
+    ) -> Floats:
+        """Return (plan, probe, draw) for the history followed by each plan."""
+        return self._join(lambda member: member.planned(plans, probes))
+
+    def next_auc24(self, courses: Sequence[Course]) -> Floats:
+        """Return (course, draw): the AUC of the 24 hours from now."""
+        probe = Probe("auc", self.now_h, self.now_h + DAY_H)
+        plans = [course.doses(probe.to_h) for course in courses]
+        return self.planned(plans, [(probe,)] * len(plans))[:, 0]
+
+    def past_auc24(self) -> Floats | None:
+        from_h = max(self.now_h - DAY_H, *(member.first_h for member in self.members))
+        if from_h >= self.now_h:
+            return None
+        return np.asarray(self.planned([[]], [(Probe("auc", from_h, self.now_h),)])[0, 0])
+
+    def levels(self, plan: Sequence[Administration], times_h: Floats) -> Floats:
+        """Return the concentration as (time, draw)."""
+
+        def concentration(member: Member) -> Floats:
+            found = member.levels(plan, times_h)
+            return found.value.T * found.factor
+
+        return self._join(concentration)
+
+    def _steady(self, regimens: Sequence[Regimen], measures: Sequence[Measure]) -> Exposures:
+        scalable = all(measure.kind != "time_above" for measure in measures)
+        amounts = np.array([regimen.amount_mg for regimen in regimens])[:, None, None]
+
+        def run(member: Member, chosen: Sequence[Regimen]) -> Floats:
+            probes = [tuple(_probe(m, r, self.now_h) for m in measures) for r in chosen]
+            return member.steady(chosen, probes)
+
+        def steady(member: Member) -> Floats:
+            if not (scalable and all(member.proportional(m.output) for m in measures)):
+                return run(member, regimens)
+            # One simulation serves every amount that shares an interval and an infusion time.
+            shapes: dict[Regimen, int] = {}
+            shape = [shapes.setdefault(replace(r, amount_mg=1.0), len(shapes)) for r in regimens]
+            return np.asarray(run(member, list(shapes))[shape] * amounts)
+
+        found = self._join(steady)
+        return {measure: found[:, column] for column, measure in enumerate(measures)}
+
+    def _join(self, compute: Callable[[Member], Floats]) -> Floats:
+        return np.concatenate([compute(member) for member in self.members], axis=-1)
+
+
+def level_at(time_h: float, output: str | None = None) -> Probe:
+    """Read the level just before a time, and so before a bolus that is given then."""
+    return Probe("trough", time_h - 2 * _INSTANT_H, time_h - _INSTANT_H, output=output)
+
+
+def _probe(measure: Measure, regimen: Regimen, start_h: float) -> Probe:
+    interval_h, output = regimen.interval_h, measure.output
+    end_h = start_h + interval_h
+    match measure.kind:
+        case "peak" if measure.at:
+            from_h = min(start_h + regimen.over_h + measure.at, end_h - _INSTANT_H)
+            return Probe("peak", from_h, end_h, output=output)
+        case "peak" | "trough":
+            return Probe(measure.kind, start_h, end_h, output=output)
+        case "level":
+            return level_at(start_h + min(max(measure.at, 3 * _INSTANT_H), interval_h), output)
+        case "time_above":
+            return Probe("time_above", start_h, end_h, 1 / interval_h, output, measure.at)
+        case _:
+            return Probe("auc", start_h, end_h, DAY_H / interval_h, output)
+
+
+def _opening_probe(measure: Measure, course: Course) -> Probe:
+    regimen = course.regimen
+    if measure.kind == "trough":
+        # The lowest level of a first interval is the one that it starts from, which no dose mends.
+        return level_at(course.start_h + regimen.interval_h, measure.output)
+    if measure.kind == "auc24":
+        span_h = regimen.interval_h * max(DAY_H // regimen.interval_h, 1.0)
+        regimen = replace(regimen, interval_h=span_h)
+    elif course.load_mg is not None:
+        regimen = replace(regimen, over_h=course.load_over_h)
+    return _probe(measure, regimen, course.start_h)

@@ -1,0 +1,43 @@
+"""A patient's parameters, pooled over the models of an outlook."""
+
+import numpy as np
+
+from bayesdose.arrays import Floats
+from bayesdose.dosing.member import Member
+from bayesdose.dosing.outlook import Outlook
+
+HALF_LIFE = "half_life_h"
+
+
+def parameters(outlook: Outlook) -> dict[str, Floats]:
+    """Return draws of what every model calls by one name and, if all have it, the half-life."""
+    each = [_of_member(member) for member in outlook.members]
+    same_units = len({member.posterior.model.units for member in outlook.members}) == 1
+    shared = [
+        name
+        for name in each[0]
+        if all(name in values for values in each) and (same_units or name == HALF_LIFE)
+    ]
+    return {name: np.concatenate([values[name] for values in each]) for name in shared}
+
+
+def _of_member(member: Member) -> dict[str, Floats]:
+    """The half-life is the effective one, ln 2 · Vss / CL, which governs accumulation."""
+    posterior, values = member.posterior, member.posterior.parameters()
+    model, events = posterior.model, posterior.events
+    last_row = events.starts[posterior.subject + 1] - 1
+    scope = {
+        "t": events.time[last_row],
+        **dict(zip((c.name for c in model.covariates), events.covariates[last_row], strict=True)),
+        **dict(zip((p.name for p in model.population), posterior.population.T, strict=True)),
+        **dict(zip(posterior.names, posterior.effects.T, strict=False)),
+        **values,
+    }
+    needed = {key: model.kinetics[key] for key in ("CL", "V1", "V2", "V3") if key in model.kinetics}
+    # Kinetics that depend on the amounts have no one half-life.
+    if needed and all(expression.names <= scope.keys() for expression in needed.values()):
+        clearance, *volumes = (expression.compute(scope) for expression in needed.values())
+        with np.errstate(divide="ignore"):
+            half_life_h = np.log(2) * sum(volumes) / clearance * member.scales.hours_per_unit
+        values[HALF_LIFE] = np.broadcast_to(half_life_h, member.size)
+    return values
