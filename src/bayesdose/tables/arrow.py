@@ -74,16 +74,16 @@ def read_regular_text(text: str, delimiter: str, width: int, rows: int) -> list[
 
 
 def read_parquet(data: bytes, where: str) -> Table:
-    import pyarrow.parquet
+    from pyarrow import parquet
 
     try:
         # As dictionaries, since a long text that is repeated takes no room in the file.
-        about = pyarrow.parquet.read_metadata(io.BytesIO(data))
+        about = parquet.read_metadata(io.BytesIO(data))
         check_size(where, about.num_rows, about.num_columns)
         groups = map(about.row_group, range(about.num_row_groups))
         if sum(group.total_byte_size for group in groups) > 2 * MAX_BYTES:
             raise InputError(where, f"it unpacks to over {2 * MAX_BYTES / 1e6:g} MB", "Split it")
-        file = pyarrow.parquet.ParquetFile(io.BytesIO(data), read_dictionary=about.schema.names)
+        file = parquet.ParquetFile(io.BytesIO(data), read_dictionary=about.schema.names)
         table = file.read()
         table.validate(full=True)
         return _table(table.column_names, list(map(_column, table.columns)), len(table), where)
@@ -130,6 +130,9 @@ def _column(cells: Any) -> Column:
     if pa.types.is_nested(cells.type) or pa.types.is_null(cells.type):
         filled = cells.is_valid().to_numpy(zero_copy_only=False)
         return TextColumn(["", "(nested values)"], filled.astype(np.int64))
+    if pa.types.is_timestamp(cells.type):
+        text = cells.cast(pa.timestamp(cells.type.unit)).cast(pa.string())
+        cells = pc.binary_join_element_wise(text, "Z", "") if cells.type.tz else text
     if cells.type == pa.string_view():
         cells = cells.cast(pa.large_string())
     return ArrowColumn(cells)

@@ -6,6 +6,9 @@ General date parsers fill in a missing part, and swap day and month to make a da
 import re
 from collections.abc import Iterable
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
+from functools import cache
+from importlib.resources import files
+from zoneinfo import ZoneInfo
 
 from bayesdose.errors import InputError
 from bayesdose.tables.numbers import quoted
@@ -124,6 +127,22 @@ def parse_moment(text: str, where: str, day_first: bool | None = None) -> dateti
         )
     since_midnight, zone = time_of_day(clock, where)
     return datetime.combine(parse_date(day, where, day_first), time(tzinfo=zone)) + since_midnight
+
+
+def parse_zone(text: str, where: str) -> ZoneInfo:
+    """Read a zone's name, such as America/New_York, in any letter case."""
+    name = _zone_names().get(text.strip().replace(" ", "_").lower())
+    # EST is a fixed offset to the database, whereas people who write it mean New York's clocks.
+    if name is None or not ("/" in name or name in ("UTC", "GMT")):
+        remedy = "Name the region and city, as in America/New_York or Europe/London"
+        raise InputError(where, f"{quoted(text)} is not a time zone", remedy)
+    return ZoneInfo(name)
+
+
+@cache
+def _zone_names() -> dict[str, str]:
+    names = files("tzdata").joinpath("zones").read_text(encoding="utf-8").split()
+    return {name.lower(): name for name in names}
 
 
 def to_utc(moment: datetime, zone: tzinfo, where: str) -> datetime:

@@ -70,12 +70,18 @@ def parse_number(text: str, where: str, decimal: DecimalMark = ".") -> float:
 
 def parse_level(text: str, where: str, decimal: DecimalMark = ".") -> tuple[float, int]:
     """Return the value, and 1 if the level is below it, -1 if above. BLQ has the value NaN."""
+    number, censor = split_limit(text)
+    return math.nan if censor and not number else parse_number(number, where, decimal), censor
+
+
+def split_limit(text: str) -> tuple[str, int]:
+    """Split `<2` into `2` and 1, `>80` into `80` and -1, and BLQ into nothing and 1."""
     word = "".join(text.lower().split())
     if word in _BELOW or word in _ABOVE:
-        return math.nan, 1 if word in _BELOW else -1
-    if bound := re.match(r"\s*([<>]=?|[≤≥])", text):
-        return parse_number(text[bound.end() :], where, decimal), 1 if bound[1][0] in "<≤" else -1
-    return parse_number(text, where, decimal), 0
+        return "", 1 if word in _BELOW else -1
+    if bound := re.match(r"\s*([<>]=?|[≤≥])\s*(?=[-+.,]?\d)", text):
+        return text[bound.end() :], 1 if bound[1][0] in "<≤" else -1
+    return text, 0
 
 
 def split_number(text: str) -> tuple[str, str]:

@@ -1,0 +1,189 @@
+"""Read an event table, and check it against a model."""
+
+import math
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+
+from bayesdose.arrays import Floats, Ints
+from bayesdose.errors import InputError, suggest
+from bayesdose.events.covariates import fill_gaps
+from bayesdose.events.doses import Doses, read_doses
+from bayesdose.events.headings import STANDARD
+from bayesdose.events.levels import read_levels
+from bayesdose.events.ordering import acting_order, check_coincidences, clocks
+from bayesdose.events.sheet import Sheet, label
+from bayesdose.events.table import Events, is_dose
+from bayesdose.events.times import read_times
+from bayesdose.findings import Finding
+from bayesdose.model.definition import Covariate, Model
+from bayesdose.tables.numbers import is_missing, quoted
+from bayesdose.tables.table import split_heading
+
+# Leaving one of these unread, for a slip in its name, would change the doses or the levels.
+_WEIGHTY = ("AMT", "RATE", "DUR", "ADDL", "EVID", "CENS", "MDV", "DVID", "CMT", "DV", "SS", "II")
+
+
+def read_events(
+    source: Any, model: Model, *, where: str | None = None, fitting: bool = True
+) -> Events:
+    """Read a path, a file's bytes, a data frame or a dict of columns. Events pass through.
+
+    `where` names the table in errors. Without `fitting`, DV may hold what the model's residual
+    error could never give, such as the zeros that stand in a table meant for simulation.
+    """
+    if isinstance(source, Events):
+        return source
+    sheet = Sheet(source, model, where)
+    _check_columns(sheet, model)
+    ids, subject = _subjects(sheet)
+    times = read_times(sheet, subject, model.units.time)
+    mdv = sheet.choice("MDV", range(2), "Write 1 to leave a level out of the fit, or 0")
+    doses = read_doses(sheet, model, mdv)
+    levels = read_levels(sheet, model, doses.evid, mdv, fitting)
+    per = {effect.per for effect in model.effects if effect.per}
+    measured = {each.name: _covariate(sheet, each, each.name in per) for each in model.covariates}
+    occasions = [measured[name] for name in sorted(per)] or [_occasions(sheet, "OCC")]
+    order = acting_order(sheet, subject, times, doses, levels, occasions)
+    check_coincidences(sheet, order, subject, times.values, doses, _instant(model, doses))
+
+    time, clock = times.values[order], clocks(subject[order], doses.evid[order])
+    covariates = np.empty((len(order), len(measured)))
+    for index, each in enumerate(model.covariates):
+        values = measured[each.name][order]
+        covariates[:, index] = fill_gaps(values, time, subject[order], clock, each.between_rows)
+    _check_covered(sheet, model, ids, subject[order], order, covariates)
+    if model.routes and not is_dose(doses.evid).any():
+        sheet.findings.append(Finding("no-doses", "warning", "The table has no doses."))
+    return Events(
+        ids=ids,
+        starts=np.r_[0, np.cumsum(np.bincount(subject))],
+        source_row=sheet.table.rows[order],
+        time=time,
+        **{name: column[order] for name, column in (vars(doses) | vars(levels)).items()},
+        covariates=covariates,
+        findings=tuple(sheet.findings),
+        comments=_comments(sheet),
+        origins=dict(zip(ids, times.origins, strict=False)),
+    )
+
+
+def _check_columns(sheet: Sheet, model: Model) -> None:
+    table = sheet.table
+    used = {heading.index for heading in sheet.headings.values()}
+    unused = {
+        split_heading(name)[0]: name
+        for at, name in enumerate(table.header)
+        if name and at not in used
+    }
+
+    def nearest(name: str, cutoff: float) -> str | None:
+        found = get_close_matches(name.upper(), [key for key in unused if len(key) < 40], 1, cutoff)
+        return unused[found[0]] if found else None
+
+    needed = dict.fromkeys(["ID", "TIME", *(each.name for each in model.covariates)])
+    if missing := [name for name in needed if name not in sheet]:
+        renames = [f"rename {near!r} to {n}" for n in missing if (near := nearest(n, 0.5))]
+        raise InputError(
+            table.where,
+            f"there is no column {' and no column '.join(missing)}; the header has "
+            f"{', '.join(map(quoted, table.header[:12]))}{', ...' * (len(table.header) > 12)}",
+            ("Add it" if len(missing) == 1 else "Add them")
+            + (f", or {' and '.join(renames)} if that is what it holds" if renames else ""),
+        )
+    if not len(sheet):
+        marked = " that is not marked as a comment (#)" * bool(sheet.findings)
+        raise InputError(table.where, f"there is no row under the header{marked}", "Add the data")
+    for name in _WEIGHTY:
+        if name not in sheet and (near := nearest(name, 0.75)):
+            message = f"The column {near!r} is not read. If it is {name}, give it that name."
+            sheet.findings.append(Finding("column-misspelt", "warning", message))
+    if others := [name for key, name in unused.items() if key not in STANDARD]:
+        listed = ", ".join(map(quoted, others[:12])) + ", ..." * (len(others) > 12)
+        message = f"These columns are not used by the model: {listed}."
+        sheet.findings.append(Finding("columns-unused", "note", message))
+
+
+def _subjects(sheet: Sheet) -> tuple[tuple[str, ...], Ints]:
+    """Return the IDs in order of first appearance, and each row's index into them."""
+    texts, codes = sheet.distinct("ID")
+    blank = np.array([text in ("", ".") for text in texts])[codes]
+    sheet.refuse(blank, "ID", "the ID is missing", "Write the ID on every row")
+    first = np.full(len(texts), len(codes))
+    np.minimum.at(first, codes, np.arange(len(codes)))
+    ids: dict[str, int] = {}
+    subject = np.zeros(len(texts), dtype=np.int64)
+    for code in np.argsort(first)[: np.count_nonzero(first < len(codes))].tolist():
+        subject[code] = ids.setdefault(texts[code], len(ids))
+    alike: dict[str, str] = {}
+    for id in ids:
+        if (other := alike.setdefault(id.casefold().lstrip("0").removesuffix(".0"), id)) != id:
+            message = f"The IDs {quoted(other)} and {quoted(id)} are read as two subjects."
+            sheet.findings.append(Finding("similar-ids", "warning", message))
+            break
+    return tuple(ids), subject[codes]
+
+
+def _covariate(sheet: Sheet, covariate: Covariate, is_occasion: bool) -> Floats:
+    name = covariate.name
+    if covariate.categories:
+        valid = {label(each): float(index) for index, each in enumerate(covariate.categories)}
+
+        def read(text: str) -> float:
+            if label(text) not in valid and not is_missing(text):
+                problem = f"{quoted(text)} is not a category of {name}"
+                raise InputError("", problem, suggest(text[:40], covariate.categories))
+            return valid.get(label(text), math.nan)
+
+        parsed, codes = sheet.parse(name, read, math.nan)
+        return np.array(parsed)[codes]
+    values = _occasions(sheet, name) if is_occasion else sheet.numbers(name, covariate.unit)
+    if covariate.range:
+        low, high = covariate.range
+        sheet.remark(
+            (values < low) | (values > high),
+            "covariate-out-of-range",
+            "warning",
+            f"{name} is outside {low:g} to {high:g}, the range that the model covers",
+        )
+    return values
+
+
+def _occasions(sheet: Sheet, name: str) -> Floats:
+    """Occasions may have names, which are numbered from 1 as they appear."""
+    texts, codes = sheet.distinct(name)
+    keys = ["" if is_missing(text) else label(text) for text in texts]
+    numeric = all(key.lstrip("-").replace(".", "", 1).isdecimal() for key in keys if key)
+    numbers = {key: n for n, key in enumerate(dict.fromkeys(filter(None, keys)), 1)}
+    values = [float(key if numeric else numbers[key]) if key else math.nan for key in keys]
+    return np.array(values)[codes]
+
+
+def _check_covered(
+    sheet: Sheet, model: Model, ids: tuple[str, ...], subject: Ints, order: Ints, covariates: Floats
+) -> None:
+    if (empty := np.isnan(covariates)).any():
+        row = int(np.argmax(empty.any(axis=1)))
+        names = [each.name for each, gap in zip(model.covariates, empty[row], strict=True) if gap]
+        others = len(np.unique(subject[empty.any(axis=1)])) - 1
+        raise InputError(
+            sheet.place(order[row], names[0]),
+            f"ID {ids[subject[row]]} has no {' and no '.join(names)} on any row"
+            + f" (other subjects with a covariate missing: {others:,})" * bool(others),
+            "Give each covariate on at least one row of each subject",
+        )
+
+
+def _instant(model: Model, doses: Doses) -> np.ndarray:
+    """Mark the doses that reach the circulation at once."""
+    direct = np.array([r.into != "depot" and r.lag is None for r in model.routes] + [False])
+    bolus = (doses.amount > 0) & (doses.rate == 0) & (doses.duration == 0)
+    return np.asarray(bolus & direct[doses.route])
+
+
+def _comments(sheet: Sheet) -> dict[int, str]:
+    texts, codes = sheet.distinct("COMMENT")
+    written = np.array([text not in ("", ".") for text in texts])[codes]
+    rows, codes = sheet.table.rows[written].tolist(), codes[written].tolist()
+    return {row: texts[code] for row, code in zip(rows, codes, strict=True)}
