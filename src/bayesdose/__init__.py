@@ -5,6 +5,7 @@ from typing import Any
 
 # Public name -> module. Each loads on first use, so that a command pays only for what it needs.
 _PUBLIC = {
+    "read_events": "bayesdose.events.reading",
     "InputError": "bayesdose.errors",
     "Model": "bayesdose.model.definition",
     "build_model": "bayesdose.model.loading",
