@@ -1,0 +1,140 @@
+"""A model's covariates from a record, each derived as the model's file says."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesdose.arrays import Floats
+from bayesdose.clinical.equations import cockcroft_gault
+from bayesdose.clinical.quantities import Course, quantities
+from bayesdose.clinical.record import Measurement
+from bayesdose.errors import InputError, suggest
+from bayesdose.events.covariates import values_at
+from bayesdose.findings import Finding
+from bayesdose.model.definition import Covariate, Model
+from bayesdose.model.expressions import Expression
+from bayesdose.model.vocabulary import QUANTITIES
+from bayesdose.tables.numbers import parse_number, quoted
+from bayesdose.units import MOLAR_MASS, convert, quantity
+
+__all__ = ["Derived", "derive", "has_equation", "quantities", "uses"]
+
+_BY_NAME = {"WT": "weight", "HT": "height", "AGE": "age"}
+_TRUTH = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
+
+
+@dataclass(frozen=True)
+class Derived:
+    """Each timeline is (hours after `now`, values), and ends at `now`."""
+
+    timelines: Mapping[str, tuple[Floats, Floats]]
+    missing: frozenset[str]
+    findings: tuple[Finding, ...]
+
+
+def derive(course: Course, model: Model) -> Derived:
+    timelines: dict[str, tuple[Floats, Floats]] = {}
+    missing: set[str] = set()
+    notes = []
+    occasions = {effect.per for effect in model.effects}
+    for covariate in model.covariates:
+        name, key = covariate.name, covariate.name.upper()
+        source = _BY_NAME.get(key, "course_day" if name in occasions else None)
+        lacking = {f"covariates.{name}" + (f" ({covariate.unit})" if covariate.unit else "")}
+        if covariate.derivation is not None:
+            if not (lacking := course.lacks(uses(covariate.derivation))):
+                timelines[name], note = _computed(course, covariate, covariate.derivation)
+                notes += [("covariate_adjusted", note)] if note else []
+        elif key in course.record.covariates:
+            timelines[name] = _stated(course, covariate)
+        elif source and not (lacking := course.lacks([source])):
+            timelines[name] = _copied(course, covariate, source)
+            if source == "course_day":
+                notes.append(("covariate_assumed", "each day of the course is one occasion"))
+        if name in timelines:
+            continue
+        if covariate.assume is None:
+            missing |= lacking
+        else:
+            timelines[name] = np.zeros(1), np.full(1, covariate.assume)
+            shown = _shown(covariate, covariate.assume)
+            about = f" ({covariate.description})" if covariate.description else ""
+            notes.append(("covariate_assumed", f"{name}{about} is not given; {shown} is assumed"))
+    findings = tuple(Finding(code, "note", f"{model.name}: {text}.") for code, text in notes)
+    return Derived(timelines, frozenset(missing), findings)
+
+
+def uses(derivation: Expression) -> set[str]:
+    """Return the quantities that a derivation rests on."""
+    return set(derivation.names) | ({"age", "female"} if has_equation(derivation) else set())
+
+
+def has_equation(derivation: Expression) -> bool:
+    return "cockcroft_gault" in derivation.text
+
+
+def _computed(
+    course: Course, covariate: Covariate, derivation: Expression
+) -> tuple[tuple[Floats, Floats], str | None]:
+    """Return the timeline, and words for any floor or cap that applies at present."""
+    times = course.changes(uses(derivation))
+    scope = course.at(times, covariate.between_rows, derivation.names)
+    adjustments = []
+    clearances = [float(scope["crcl"][-1])] if "crcl" in scope else []
+
+    def clearance(weight_kg: Floats, creatinine_mg_dl: Floats) -> Floats:
+        rows = np.broadcast(scope["age"], weight_kg, creatinine_mg_dl, scope["female"])
+        values = np.array([cockcroft_gault(*row) for row in rows])
+        used = float(np.ravel(creatinine_mg_dl)[-1])
+        if "creatinine" in scope and used > (measured := scope["creatinine"][-1]) * 1.0001:
+            adjustments.append(f"creatinine {measured:.3g} mg/dL is raised to {used:.3g}")
+        clearances.append(float(values[-1]))
+        return values
+
+    values = np.full(len(times), derivation.compute(scope, {"cockcroft_gault": clearance}))
+    capped = derivation.text.startswith("min(") and covariate.unit == QUANTITIES["crcl"]
+    if capped and len(clearances) == 1 and values[-1] < clearances[0] * 0.9999:
+        adjustments.append(f"a clearance of {clearances[0]:.0f} mL/min is capped at {values[-1]:g}")
+    note = f"{' and '.join(adjustments)}, as its authors did" if adjustments else None
+    return (times, values), note
+
+
+def _copied(course: Course, covariate: Covariate, source: str) -> tuple[Floats, Floats]:
+    times, unit = course.changes([source]), QUANTITIES[source]
+    where = f"Covariate {covariate.name}"
+    factor = convert(1, unit, covariate.unit, where) if unit and covariate.unit else 1
+    return times, factor * course.at(times, covariate.between_rows, ())[source]
+
+
+def _stated(course: Course, covariate: Covariate) -> tuple[Floats, Floats]:
+    written = course.record.covariates[covariate.name.upper()]
+    is_creatinine = covariate.name.upper() in ("SCR", "CREAT", "CREATININE")
+    molar_mass = MOLAR_MASS["creatinine"] if is_creatinine else None
+    known = course.timeline(
+        [Measurement(each.time, _number(each.text, covariate, molar_mass)) for each in written]
+    )
+    times = course.within(np.append(known[0], 0))
+    return times, values_at(times, *known, covariate.between_rows)
+
+
+def _number(text: str, covariate: Covariate, molar_mass: float | None) -> float:
+    where = f"Patient file, covariates.{covariate.name}"
+    if covariate.categories:
+        folded = [category.casefold() for category in covariate.categories]
+        # True and false arrive as 1 and 0.
+        spellings = [text.casefold(), *(w for w, truth in _TRUTH.items() if f"{truth:g}" == text)]
+        for spelling in spellings:
+            if spelling in folded:
+                return float(folded.index(spelling))
+        remedy = suggest(text, covariate.categories)
+        raise InputError(where, f"{quoted(text)} is not one of its categories", remedy)
+    if covariate.unit:
+        return quantity(text, covariate.unit, where, molar_mass)
+    return _TRUTH[text.lower()] if text.lower() in _TRUTH else parse_number(text, where)
+
+
+def _shown(covariate: Covariate, value: float) -> str:
+    if covariate.categories:
+        return covariate.categories[int(value)]
+    return f"{value:g} {covariate.unit or ''}".rstrip()

@@ -1,0 +1,111 @@
+"""Whether a model's population holds the patient."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesdose.clinical.covariates import Derived, derive, has_equation
+from bayesdose.clinical.equations import ADULT_YEARS
+from bayesdose.clinical.quantities import ADULT_ONLY, Course
+from bayesdose.findings import Finding
+from bayesdose.model.definition import Model
+from bayesdose.model.vocabulary import QUANTITIES
+
+_AGES = {"age", "postnatal_age", "postmenstrual_age"}
+_WORDS = {"bmi": "BMI", "bsa": "body surface", "crcl": "creatinine clearance", "egfr": "eGFR"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Coverage:
+    """The model covers the patient if nothing is `outside` and nothing is `missing`."""
+
+    model: Model
+    derived: Derived
+    outside: tuple[str, ...]
+    inside: tuple[str, ...]
+    missing: frozenset[str]
+    # The record lacks something without which it cannot be told if the population fits.
+    undecided: bool
+    warnings: tuple[Finding, ...]
+
+
+def coverage(course: Course, model: Model) -> Coverage:
+    derived = derive(course, model)
+    present = {name: float(values[0]) for name, values in course.present.items()}
+    outside, inside, unseen = list(_adult_equations(model, present)), [], []
+    for name, bounds in model.studied.ranges.items():
+        # An adult's postmenstrual age would only repeat what the age says.
+        repeats = name == "postmenstrual_age" and "age" in model.studied.ranges
+        if name not in present:
+            continue
+        said = _compare(words(name), present[name], bounds, QUANTITIES[name])
+        if not _holds(present[name], bounds):
+            outside += [] if repeats and outside else [said]
+        elif QUANTITIES[name] and not (repeats and present.get("age", 0) >= 1):
+            inside.append(said)
+    for name, bounds in model.studied.seen.items():
+        if name in present and not _holds(present[name], bounds):
+            unseen.append(_compare(words(name), present[name], bounds, QUANTITIES[name]))
+    # Outside the population, a covariate such as an infant's Cockcroft-Gault means nothing.
+    for covariate in () if outside else model.covariates:
+        if covariate.name not in derived.timelines:
+            continue
+        values = derived.timelines[covariate.name][1]
+        allowed = covariate.range or (-math.inf, math.inf)
+        if not np.isfinite(values).all():
+            outside.append(f"{covariate.name} cannot be computed for this patient")
+        elif beyond := [value for value in values.tolist() if not _holds(value, allowed)]:
+            label = covariate.name if beyond[-1] == values[-1] else f"an earlier {covariate.name}"
+            outside.append(_compare(label, beyond[-1], allowed, covariate.unit))
+        elif covariate.seen and not _holds(values[-1], covariate.seen):
+            unseen.append(_compare(covariate.name, values[-1], covariate.seen, covariate.unit))
+    undecided = course.lacks(model.studied.ranges)
+    message = f"{model.name} has seen no patient like this one: {'; '.join(unseen)}."
+    return Coverage(
+        model=model,
+        derived=derived,
+        outside=tuple(outside),
+        inside=tuple(inside),
+        missing=derived.missing | undecided,
+        undecided=bool(undecided),
+        warnings=(Finding("outside_values_seen", "warning", message),) if unseen else (),
+    )
+
+
+def words(name: str) -> str:
+    return _WORDS.get(name, name.replace("_", " "))
+
+
+def _adult_equations(model: Model, present: dict[str, float]) -> Iterator[str]:
+    """A model that states its own ages is trusted to have used its equations at those ages."""
+    if present.get("age", math.inf) >= ADULT_YEARS or model.studied.ranges.keys() & _AGES:
+        return
+    derivations = [each.derivation for each in model.covariates if each.derivation]
+    used = {name for derivation in derivations for name in derivation.names}
+    used |= {"crcl"} if any(map(has_equation, derivations)) else set()
+    for equation in sorted({ADULT_ONLY[name] for name in used & ADULT_ONLY.keys()}):
+        age = _compare("age", present["age"], (ADULT_YEARS, math.inf), "years")
+        yield f"it uses {equation}, which is for adults, and {age}"
+
+
+def _holds(value: float, bounds: tuple[float, float]) -> bool:
+    # Rounded, so that a value on a limit stays there after a change of unit.
+    return bounds[0] <= round(value, 9) <= bounds[1]
+
+
+def _compare(label: str, value: float, bounds: tuple[float, float], unit: str | None) -> str:
+    lower, upper = bounds
+    suffix = f" {unit}" if unit else ""
+    if math.isinf(upper):
+        span = f"{lower:g}{suffix} or more"
+    else:
+        span = (
+            f"up to {upper:g}{suffix}" if math.isinf(lower) else f"{lower:g} to {upper:g}{suffix}"
+        )
+    shown = f"{value:.3g}" if abs(value) < 100 else f"{value:.0f}"
+    if _holds(float(shown), bounds) != _holds(value, bounds):
+        shown = f"{value:.7g}"
+    side = "within" if _holds(value, bounds) else "outside"
+    return f"{label} {shown}{suffix} is {side} its range ({span})"
