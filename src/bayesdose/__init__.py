@@ -7,6 +7,8 @@ from typing import Any
 _PUBLIC = {
     "read_events": "bayesdose.events.reading",
     "InputError": "bayesdose.errors",
+    "models": "bayesdose.api.models",
+    "typed_model": "bayesdose.model.typed",
     "Model": "bayesdose.model.definition",
     "build_model": "bayesdose.model.loading",
     "load_model": "bayesdose.model.loading",

@@ -1,6 +1,5 @@
 """What a population model says about one patient before any level."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -17,6 +16,7 @@ from bayesdose.model.sampling import (
     Term,
     draw_inputs,
     impossible_message,
+    physical_terms,
     positive_terms,
 )
 from bayesdose.model.validity import NEGLIGIBLE_MASS
@@ -32,11 +32,11 @@ _BASIS = {
 
 @dataclass(frozen=True, slots=True)
 class Spread:
-    """One spread in its three forms. `cv` is that of exp(effect)."""
+    """One spread in its three forms. Only an effect on the log scale has a `cv`."""
 
     sd: float
     variance: float
-    cv: float
+    cv: float | None
     per: str | None
 
 
@@ -85,18 +85,19 @@ def individual_prior(
     if not kept.any():
         raise NoAnswerError(model.name, "all of the prior is impossible", "Check the covariates")
     names = [name for name in model.individual if name in scope]
-    draws = {name: np.broadcast_to(scope[name], DRAWS)[kept] for name in names}
+    effects = [effect.name for effect in model.effects]
+    draws = {name: np.broadcast_to(scope[name], DRAWS)[kept] for name in (*names, *effects)}
     impossible = {key: float(mask.mean()) for key, mask in failed.items() if mask.any()}
     cut = float(1 - kept.mean())
     basis: Literal["plug-in", "population draws"]
     basis = "plug-in" if model.draws is None else "population draws"
     with np.errstate(all="ignore"):
-        parameters = {name: Summary.of(values) for name, values in draws.items()}
+        parameters = {name: Summary.of(draws[name]) for name in names}
     return IndividualPrior(
         model=model,
         covariates=covariates,
         basis=basis,
-        effects={effect.name: _spread(effect) for effect in model.effects},
+        effects={effect.name: _spread(effect, model) for effect in model.effects},
         typical={name: float(typical[name]) for name in names},
         parameters=parameters,
         draws=draws,
@@ -111,9 +112,11 @@ def individual_prior(
     )
 
 
-def _spread(effect: Effect) -> Spread:
+def _spread(effect: Effect, model: Model) -> Spread:
     variance = effect.sd**2
-    cv = math.sqrt(math.expm1(variance)) if variance < 700 else math.inf
+    uses = (*model.individual.values(), *(term.expression for term in physical_terms(model)))
+    log_scale = not any(expression.exposes({effect.name}, {"exp"}) for expression in uses)
+    cv = float(np.sqrt(np.expm1(min(variance, 700)))) if log_scale else None
     return Spread(effect.sd, variance, cv, effect.per)
 
 

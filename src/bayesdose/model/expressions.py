@@ -3,7 +3,7 @@
 import ast
 import math
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
@@ -87,6 +87,17 @@ class Expression:
                 results.append(scope[step] if isinstance(step, str) else step)
         result: T = results[-1]
         return result
+
+    def exposes(self, names: Collection[str], covers: Collection[str]) -> bool:
+        """Whether one of the names reaches the result outside all of the covering functions."""
+        reached: list[bool] = []
+        for step in self.steps:
+            if isinstance(step, Step):
+                passes = step.operation not in covers
+                reached.append(passes and any(reached[index] for index in step.operands))
+            else:
+                reached.append(step in names)
+        return reached[-1]
 
     def compute(self, scope: Mapping[str, Any], functions: Algebra | None = None) -> Floats:
         """Evaluate on numbers or arrays. What is undefined gives NaN or infinity, silently."""

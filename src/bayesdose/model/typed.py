@@ -11,7 +11,8 @@ from bayesdose.model.loading import build_model
 from bayesdose.model.schema import FORMAT
 
 SCALES = ("natural", "log", "logit")
-Matrix = Sequence[Sequence[float]]
+# Rows, or entries by their pair of names.
+Matrix = Sequence[Sequence[float]] | Mapping[tuple[str, str], float]
 
 _WHERE = "Typed prior"
 _KINETICS = {"V": "V1", "Q": "Q2"} | {k: k for k in ("CL", "V1", "Q2", "V2", "Q3", "V3", "KA")}
@@ -22,7 +23,7 @@ def typed_model(
     *,
     cv: Mapping[str, float] | None = None,
     sd: Mapping[str, float] | None = None,
-    correlation: float | Mapping[tuple[str, str], float] | Matrix | None = None,
+    correlation: float | Matrix | None = None,
     covariance: Matrix | None = None,
     scale: str | Mapping[str, str] | None = None,
     bounds: Mapping[str, tuple[float, float]] | None = None,
@@ -53,9 +54,11 @@ def typed_model(
         individual[key] = _formula(key, value, on, bounds.get(key))
         stated = {} if covariance is not None else _spread(key, value, on, cv.get(key), sd.get(key))
         effects[f"eta_{key}"] = stated
-    block: dict[str, Any] = {"effects": list(effects), "covariance": covariance}
-    if correlation is not None:
-        block["correlation"] = _correlation(correlation, typical)
+    block = {
+        "effects": list(effects),
+        "correlation": _rows(correlation, typical, "correlation"),
+        "covariance": _rows(covariance, typical, "covariance"),
+    }
     document = {
         "format": FORMAT,
         "name": name,
@@ -122,19 +125,23 @@ def _spread(
     return {"cv": cv} if scale == "log" else {"sd": cv * abs(value)}
 
 
-def _correlation(given: Any, typical: Mapping[str, float]) -> Any:
+def _rows(given: Any, typical: Mapping[str, float], key: str) -> Any:
+    where = f"{_WHERE}, {key}"
     if isinstance(given, Real):
         if len(typical) != 2:
-            problem = "one number does not say which pair it is for"
-            raise InputError(f"{_WHERE}, correlation", problem, "Name each pair")
+            raise InputError(
+                where, "one number does not say which pair it is for", "Name each pair"
+            )
         given = {tuple(typical): given}
     if not isinstance(given, Mapping):
         return given
     pairs = {frozenset(pair): value for pair, value in given.items()}
-    _check_names([name for pair in given for name in pair], typical, "correlation")
-    if len(pairs) < len(given) or any(len(pair) != 2 for pair in pairs):
-        problem = "a pair is given twice, or does not have two names"
-        raise InputError(f"{_WHERE}, correlation", problem, "Give each pair once")
+    _check_names([name for pair in given for name in pair], typical, key)
+    if len(pairs) < len(given) or any(len(pair) != 2 for pair in given):
+        raise InputError(where, "a pair is repeated or lacks two names", "Give each pair once")
+    for name in typical:
+        if key == "covariance" and frozenset([name]) not in pairs:
+            raise InputError(where, f"{name} has no variance", f"Give the pair {name},{name}")
     return [[pairs.get(frozenset((a, b)), float(a == b)) for b in typical] for a in typical]
 
 

@@ -7,7 +7,7 @@ from bayesdose.defaults import SEED
 from bayesdose.errors import InputError
 from bayesdose.findings import Finding
 from bayesdose.model.definition import Model
-from bayesdose.model.expressions import Expression, Step
+from bayesdose.model.expressions import Step
 from bayesdose.model.sampling import (
     draw_inputs,
     impossible_message,
@@ -104,15 +104,4 @@ def _exposed(model: Model) -> bool:
     """Whether an effect reaches a parameter other than through exp or expit, as few do."""
     names = {effect.name for effect in model.effects if effect.sd > 0}
     terms = (*model.individual.values(), *(term.expression for term in physical_terms(model)))
-    return any(_reaches(names, expression) for expression in terms)
-
-
-def _reaches(names: Collection[str], expression: Expression) -> bool:
-    reached: list[bool] = []
-    for step in expression.steps:
-        if isinstance(step, Step):
-            passes = step.operation not in ("exp", "expit")
-            reached.append(passes and any(reached[index] for index in step.operands))
-        else:
-            reached.append(step in names)
-    return reached[-1]
+    return any(expression.exposes(names, ("exp", "expit")) for expression in terms)

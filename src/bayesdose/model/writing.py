@@ -43,6 +43,11 @@ def model_hash(model: Model) -> str:
     return _digest(to_dict(model))
 
 
+def error_text(error: ResidualError) -> str:
+    given = [term for term in (error.df, error.scale) if term is not None]
+    return _call(error.family, dict(zip(ERRORS[error.family], given, strict=True)))
+
+
 def _digest(document: Mapping[str, Any]) -> str:
     return hashlib.sha256(json.dumps(document, separators=(",", ":")).encode()).hexdigest()
 
@@ -99,8 +104,7 @@ def _plain(value: Any) -> Any:
         case Prior():
             return _call(value.family, value.arguments)
         case ResidualError():
-            given = [term for term in (value.df, value.scale) if term is not None]
-            return _call(value.family, dict(zip(ERRORS[value.family], given, strict=True)))
+            return error_text(value)
         case Mapping():
             return {key: _plain(item) for key, item in value.items()}
         case tuple() | list():

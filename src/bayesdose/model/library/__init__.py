@@ -14,6 +14,10 @@ def library_names() -> tuple[str, ...]:
     return tuple(sorted(name.removesuffix(".toml") for name in names if name.endswith(".toml")))
 
 
+def library_drugs() -> list[str]:
+    return sorted({name.partition("-")[0] for name in library_names()})
+
+
 def library_text(name: str) -> str:
     """Return a model's file, to copy and adapt."""
     if (key := name.strip().lower()) not in library_names():
