@@ -56,6 +56,20 @@ class EffectIndex:
             names=tuple(names[e] if i < 0 else f"{names[e]}[{i + 1}]" for e, i in pairs),
         )
 
+    def draw(self, subjects: Ints, root: Floats, rng: np.random.Generator) -> Floats:
+        effects = np.zeros((len(subjects), self.widths.max()))
+        first = np.zeros(len(subjects), np.int64)
+        for members, counts in [(self._shared, np.ones_like(self.widths)), *self._occasions]:
+            # Effects that vary differently are uncorrelated, so the root has the same blocks.
+            block = root[..., members, :][..., members]
+            noise = rng.standard_normal((len(subjects), counts[subjects].max(), len(members)))
+            drawn = (noise @ block.mT).reshape(len(subjects), -1)
+            sizes = counts[subjects] * len(members)
+            case, place = np.nonzero(np.arange(drawn.shape[1]) < sizes[:, None])
+            effects[case, first[case] + place] = drawn[case, place]
+            first += sizes
+        return effects
+
 
 def _occasions(subject: Ints, labels: Floats, subjects: int) -> tuple[Ints, Ints]:
     """Return each row's occasion, and each subject's number of them. A label may come back."""

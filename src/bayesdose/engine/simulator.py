@@ -138,8 +138,8 @@ class Simulator:
         scope.update(zip([e.name for e in model.effects], own.T, strict=True))
         scope.update(zip([c.name for c in model.covariates], events.covariates[row].T, strict=True))
         values = np.empty((*np.broadcast_shapes(row.shape, (cases.count,)), len(model.individual)))
-        for index, (name, expression) in enumerate(model.individual.items()):
-            scope[name] = values[:, index] = expression.compute(scope)
+        for index, value in enumerate(model.individual_values(scope).values()):
+            values[:, index] = value
         return values
 
     def exposure(
@@ -178,26 +178,35 @@ class Simulator:
         """Return new memory for one thread of compiled code. Keep this simulator while in use."""
         return new_workspace(self._loaded.program, self._planned, self.tolerance)
 
-    def cohort(self) -> drivers.Cohort:
-        """Group all subjects for `drivers.cohort_gradient`, with like histories together."""
+    def cohort(self, subjects: ArrayLike | None = None) -> drivers.Cohort:
+        """Prepare groups of eight subjects for `drivers.cohort_gradient`.
+
+        By default every subject is there once, with like histories together.
+        """
         self._require_errors()
-        order = np.argsort(self._planned.rank)
-        groups = -(-len(order) // LANES)
-        padding = (0, groups * LANES - len(order))
-        filled = np.pad(order, padding, mode="edge").reshape(groups, LANES)
-        work = self.workspace()
-        fixed = [] if work.program.moving else [self._schedule(work, group) for group in filled]
+        order = np.argsort(self._planned.rank) if subjects is None else np.ravel(subjects)
+        shown = np.full((-(-len(order) // LANES), LANES), -1)
+        shown.flat[: len(order)] = order
+        filled = np.where(shown < 0, order[-1], shown)
+        # The check on subjects that laying out would make.
+        _Cases(self, filled.ravel(), self.model.values, np.zeros(self.width))
+        fixed = [] if self._loaded.program.moving else [self._schedule(group) for group in filled]
         return drivers.Cohort(
-            groups=groups,
-            subjects=np.pad(order, padding, constant_values=-1).reshape(groups, LANES),
+            groups=len(filled),
+            subjects=shown,
             filled=filled,
-            schedules=np.array([schedule.address for schedule in fixed] or [0] * groups),
+            schedules=np.array([schedule.address for schedule in fixed] or [0] * len(filled)),
             kept_alive=(self, fixed),  # type: ignore[call-arg]
         )
 
-    def _schedule(self, work: Workspace, subjects: Ints) -> Schedule:
+    def draw_effects(self, subjects: Ints, root: Floats, rng: np.random.Generator) -> Floats:
+        """Draw (case, width) effects. `root` is that of their covariance, or one for each case."""
+        return self._planned.effects.draw(subjects, root, rng)
+
+    def _schedule(self, subjects: Ints) -> Schedule:
         """Lay out a group once, and keep just the part of the schedule that it fills."""
         cases = _Cases(self, subjects, self.model.values, np.zeros(self.width))
+        work = self._borrow()
         self._run(drivers.LAY_OUT, cases, _NO_NUMBERS, work=work)
         blocks = int(work.schedule.blocks[0])
         observations = int(self._counts[subjects].max())
@@ -205,7 +214,14 @@ class Simulator:
         for name in Schedule.__annotations__:
             target = getattr(kept, name)
             target[:] = getattr(work.schedule, name)[: len(target)]
+        self._idle.append(work)
         return kept
+
+    def _borrow(self) -> Workspace:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return self.workspace()
 
     @cached_property
     def _counts(self) -> Ints:
@@ -242,7 +258,8 @@ class Simulator:
         scan: int = 0,
         work: Workspace | None = None,
     ) -> Ints:
-        rank = None if cases.one_subject else self._planned.rank[cases.subjects]
+        as_given = cases.one_subject or task == drivers.LAY_OUT
+        rank = None if as_given else self._planned.rank[cases.subjects]
         job = drivers.Job(
             task=task,
             count=cases.count,
@@ -259,10 +276,7 @@ class Simulator:
             d_effects=slopes[1],
             scan=scan,
         )
-        try:
-            used = work or self._idle.pop()
-        except IndexError:
-            used = self.workspace()
+        used = work or self._borrow()
         drivers.run(used, job)
         if work is None:
             self._idle.append(used)

@@ -47,13 +47,8 @@ def route_expressions(model: Model) -> list[Expression]:
     return [expression for expression in given if expression is not None]
 
 
-def names_behind(model: Model, expressions: list[Expression]) -> set[str]:
-    """Return every name that the expressions use, directly or through `[individual]`."""
-    names = {name for expression in expressions for name in expression.names}
-    for name, expression in reversed(list(model.individual.items())):
-        if name in names:
-            names |= expression.names
-    return names
+def names_behind(model: Model, expressions: list[Expression]) -> frozenset[str]:
+    return model.inputs(name for expression in expressions for name in expression.names)
 
 
 @dataclass(frozen=True)
