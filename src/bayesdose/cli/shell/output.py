@@ -1,18 +1,16 @@
 """Results go to standard output; progress and errors to standard error. No text is markup."""
 
-import dataclasses
 import json
 import math
 import re
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import date
-from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from bayesdose.findings import Finding
+from bayesdose.plain import plain
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -28,7 +26,7 @@ _NUMERIC = re.compile(r"[-+<>]?\.?\d[^A-Za-z]*(e[-+]?\d+)?|-?")
 
 def print_json(result: object) -> None:
     """Print mappings, dataclasses, dates and NumPy values. NaN and infinity become null."""
-    print(json.dumps(_plain(result), indent=2))
+    print(json.dumps(plain(result), indent=2))
 
 
 def print_text(text: str = "") -> None:
@@ -123,19 +121,3 @@ def _cell(value: object) -> str:
     if math.isnan(value):
         return "-"
     return f"{value:.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.4g}"
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
-    if isinstance(value, Mapping):
-        return {str(key): _plain(each) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(each) for each in value]
-    if dataclasses.is_dataclass(value):
-        return {f.name: _plain(getattr(value, f.name)) for f in dataclasses.fields(value)}
-    if isinstance(value, date):
-        return value.isoformat()
-    if isinstance(value, PathLike):
-        return str(value)
-    return _plain(value.tolist()) if hasattr(value, "tolist") else value
