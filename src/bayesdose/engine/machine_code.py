@@ -25,9 +25,8 @@ class Compiled:
 
     def __init__(self, code: bytes) -> None:
         with BUILD_LOCK:
-            # llvmlite's memory manager keeps code and constants together, as short offsets need.
             empty = llvm.parse_assembly("")
-            self._engine = llvm.create_mcjit_compiler(empty, _machine(*host()), use_lmm=True)
+            self._engine = llvm.create_mcjit_compiler(empty, _machine(*host()))
             self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             self._engine.finalize_object()
 
@@ -48,8 +47,10 @@ def host() -> tuple[str, str, str]:
 def _machine(triple: str, processor: str, features: str) -> Any:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
+    # As in Numba. The small code model would need constants within 2 GB of the code.
+    relocation = "static" if triple.startswith("x86") else "default"
     return llvm.Target.from_triple(triple).create_target_machine(
-        cpu=processor, features=features, opt=1, codemodel="small", reloc="pic", jit=True
+        cpu=processor, features=features, opt=1, reloc=relocation, jit=True
     )
 
 
