@@ -5,8 +5,12 @@ from typing import Any
 
 # Public name -> module. Each loads on first use, so that a command pays only for what it needs.
 _PUBLIC = {
+    "forecast": "bayesdose.api.forecast",
     "read_events": "bayesdose.events.reading",
     "InputError": "bayesdose.errors",
+    "prior": "bayesdose.api.prior",
+    "NoAnswerError": "bayesdose.errors",
+    "simulate": "bayesdose.api.simulate",
     "models": "bayesdose.api.models",
     "typed_model": "bayesdose.model.typed",
     "Model": "bayesdose.model.definition",

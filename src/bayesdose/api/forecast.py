@@ -1,0 +1,181 @@
+"""Update each subject of an event table from their own levels."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from bayesdose.api.resolve import ModelSource, resolve_model
+from bayesdose.defaults import SEED
+from bayesdose.errors import InputError, NoAnswerError, suggest
+from bayesdose.events.build import select as select_subjects
+from bayesdose.events.reading import read_events
+from bayesdose.events.table import Events
+from bayesdose.findings import Finding
+from bayesdose.individual.averaging import Average
+from bayesdose.individual.bands import Bands
+from bayesdose.individual.cohort import Settings, SubjectForecast, averages, forecast_cohort
+from bayesdose.individual.course import course_bands
+from bayesdose.individual.posterior import Posterior
+from bayesdose.individual.strength import StrengthLike, parse_strength
+from bayesdose.individual.update import DRAWS, check_draws
+from bayesdose.parallel import Progress, Workers
+from bayesdose.reports import forecast as views
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Forecast:
+    """Summaries by subject. Draws are not kept: asking for them makes the same ones again.
+
+    Methods take a subject's ID, which may be left out if there is only one.
+    """
+
+    subjects: tuple[SubjectForecast, ...]
+    # About the models and the table. Each subject has findings of its own.
+    findings: tuple[Finding, ...]
+    settings: Settings
+    tables: tuple[Events, ...]
+
+    @property
+    def answered(self) -> bool:
+        return all(subject.answered for subject in self.subjects)
+
+    def __len__(self) -> int:
+        return len(self.subjects)
+
+    def __iter__(self) -> Iterator[SubjectForecast]:
+        return iter(self.subjects)
+
+    def __getitem__(self, id: str | int) -> SubjectForecast:
+        return self.subjects[self._index(id)]
+
+    def average(self, id: str | int | None = None) -> Average:
+        """Return the weighted draws of every model."""
+        tables = [select_subjects(table, self._index(id)) for table in self.tables]
+        result = next(averages(self.settings, tables))
+        if isinstance(result, NoAnswerError):
+            raise result
+        return result
+
+    def posterior(self, id: str | int | None = None) -> Posterior:
+        """Return the weighted draws of the model, or of the one with the most weight."""
+        return self.average(id).best
+
+    def bands(
+        self,
+        times: Sequence[float],
+        id: str | int | None = None,
+        *,
+        output: str | None = None,
+        levels: tuple[float, ...] = (0.05, 0.5, 0.95),
+    ) -> Bands:
+        """Return quantiles of the curve and of a new level at these times, in rising order."""
+        return course_bands(self.average(id), times, self._output(output), levels)
+
+    def plot(
+        self, id: str | int | None = None, *, until: float | None = None, output: str | None = None
+    ) -> Figure:
+        """Draw one subject's curve and parameters, before and after their levels."""
+        return views.plot_forecast(self.average(id), self._output(output), until)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "models": [model.name for model in self.settings.models],
+            "prior_strength": self.settings.strength.name,
+            "seed": self.settings.seed,
+            "findings": [asdict(finding) for finding in self.findings],
+            "subjects": [views.plain(subject) for subject in self.subjects],
+        }
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return a row for each subject and parameter."""
+        import pandas as pd
+
+        return pd.DataFrame(views.parameter_rows(self.subjects), columns=views.PARAMETER_COLUMNS)
+
+    def __repr__(self) -> str:
+        names = ", ".join(model.name for model in self.settings.models)
+        answered = sum(subject.answered for subject in self.subjects)
+        return f"<Forecast by {names}: {answered} of {len(self)} subjects answered>"
+
+    def _repr_html_(self) -> str:
+        return views.forecast_html(self.subjects, self.findings)
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {subject.id: place for place, subject in enumerate(self.subjects)}
+
+    def _index(self, id: str | int | None) -> int:
+        if id is None and len(self) == 1:
+            return 0
+        if id is None or str(id) not in self._places:
+            problem = "there are several" if id is None else f"there is none with the ID {id!r}"
+            raise InputError("Subject", problem, f"Name one, such as {self.subjects[0].id!r}")
+        return self._places[str(id)]
+
+    def _output(self, name: str | None) -> int:
+        names = [output.name for output in self.settings.models[0].outputs]
+        if name is not None and name not in names:
+            raise InputError("Output", f"the model has no {name!r}", suggest(name, names))
+        return 0 if name is None else names.index(name)
+
+
+def forecast(
+    model: ModelSource | Sequence[ModelSource],
+    events: Any,
+    *,
+    prior_strength: StrengthLike = "standard",
+    select: bool = False,
+    influence: bool = False,
+    draws: int = DRAWS,
+    seed: int = SEED,
+    workers: Workers = None,
+    progress: Progress | None = None,
+) -> Forecast:
+    """Find each subject's posterior, with at least `draws` effective draws.
+
+    `events` is a path, a data frame or a dictionary of columns. Several models are averaged by
+    marginal likelihood, or with `select` each subject gets the best. `influence` adds what each
+    level does to the estimate. `workers` is a number of processes, or a Dask address or client.
+    A subject without an answer gets a `stop` finding, and the others go on.
+    """
+    several = isinstance(model, Sequence) and not isinstance(model, str)
+    sources: Any = model if several else [model]
+    if not sources:
+        raise InputError("Model", "the list is empty", "Give at least one")
+    settings = Settings(
+        strength=parse_strength(prior_strength),
+        draws=check_draws(draws),
+        models=tuple(resolve_model(source) for source in sources),
+        seed=seed,
+        select=select,
+        influence=influence,
+    )
+    tables = tuple(read_events(events, each) for each in settings.models)
+    return Forecast(
+        subjects=tuple(forecast_cohort(settings, tables, workers, progress)),
+        findings=tuple(dict.fromkeys(_findings(settings, tables))),
+        settings=settings,
+        tables=tables,
+    )
+
+
+def _findings(settings: Settings, tables: Sequence[Events]) -> Iterator[Finding]:
+    for model, table in zip(settings.models, tables, strict=True):
+        yield from model.findings
+        yield from table.findings
+        if not model.advice:
+            message = f"{model.name} is not for dosing: {str(model.reason).rstrip('.')}."
+            yield Finding("not_for_dosing", "warning", message)
+        if model.draws is None:
+            message = f"The population values of {model.name} are taken as exact."
+            yield Finding("plug_in_prior", "note", message)
+        elif not settings.strength.dynamic:
+            message = f"The uncertainty of the fit of {model.name} is included."
+            yield Finding("population_uncertainty", "note", message)

@@ -1,0 +1,103 @@
+"""What each level does to the estimate, found by leaving it out."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayesdose.arrays import Floats
+from bayesdose.events.build import hide_levels, select
+from bayesdose.individual.bands import Predictions, predict
+from bayesdose.individual.importance import HIGHEST_PARETO_K
+from bayesdose.individual.posterior import Posterior
+from bayesdose.individual.update import update
+from bayesdose.individual.weights import effective_size, normalise, pareto_k
+from bayesdose.summary import Summary, quantiles
+
+
+@dataclass(frozen=True, kw_only=True)
+class LevelInfluence:
+    # The index into the events, and the row of the user's table.
+    row: int
+    source_row: int
+    time: float
+    observed: float
+    # What the other levels predict for this one, with measurement error.
+    expected: Summary
+    # The chance, under that prediction, of a level so far out in either direction.
+    tail_probability: float
+    # The most that the level moves the mean of any effect, in posterior SDs.
+    shift: float
+    # Each individual parameter's median with the level, over that without it.
+    change: dict[str, float]
+
+
+def influence(posterior: Posterior) -> list[LevelInfluence]:
+    """Reweight the draws where that is sound, and otherwise update again without the level."""
+    events, first = posterior.events, int(posterior.events.starts[posterior.subject])
+    predicted = predict(posterior)
+    used = len(posterior.names)
+    effects, parameters = posterior.effects[:, :used], posterior.parameters()
+    mean = posterior.weights @ effects
+    sd = np.sqrt(posterior.weights @ np.square(effects - mean))
+    medians = _medians(parameters, posterior.weights)
+    found = []
+    for row in posterior.conflict.rows.tolist():
+        column = int(np.searchsorted(predicted.rows, row))
+        others = _reweighted(_at(predicted, column))
+        if others is None:
+            others = _at(predict(_without(posterior, row - first)), column)
+        without = others.posterior
+        own = parameters if without.effects is posterior.effects else without.parameters()
+        below = float(others.cdf(events.value[row : row + 1])[0])
+        tail = {0: min(below, 1 - below), 1: below, -1: 1 - below}[int(events.censor[row])]
+        moved = np.abs(mean - without.weights @ without.effects[:, :used])
+        found.append(
+            LevelInfluence(
+                row=row,
+                source_row=int(events.source_row[row]),
+                time=float(events.time[row]),
+                observed=float(events.value[row]),
+                expected=Summary.of(others.new_levels()[:, 0], without.weights),
+                tail_probability=min(max(2 * tail, 0.0), 1.0),
+                shift=float((moved[sd > 0] / sd[sd > 0]).max(initial=0.0)),
+                change={
+                    name: medians[name] / median
+                    for name, median in _medians(own, without.weights).items()
+                    if median
+                },
+            )
+        )
+    return found
+
+
+def _at(predicted: Predictions, column: int) -> Predictions:
+    names = ("rows", "time", "output", "curve", "scale", "df", "log_likelihood")
+    return replace(predicted, **{name: getattr(predicted, name)[..., [column]] for name in names})
+
+
+def _reweighted(level: Predictions) -> Predictions | None:
+    """Take one level's likelihood out of the weights, if the draws still cover what is left."""
+    posterior = level.posterior
+    # With few levels each one may hide a whole region, which no weight can bring back.
+    if posterior.strength.dynamic or posterior.levels <= 2 * len(posterior.names):
+        return None
+    weights, _ = normalise(np.log(posterior.weights) - level.log_likelihood[:, 0])
+    enough = effective_size(weights) >= effective_size(posterior.weights) / 2
+    if not enough or pareto_k(weights) > HIGHEST_PARETO_K:
+        return None
+    return replace(level, posterior=replace(posterior, weights=np.maximum(weights, 1e-300)))
+
+
+def _without(posterior: Posterior, own_row: int) -> Posterior:
+    events = select(posterior.events, posterior.subject)
+    return update(
+        posterior.model,
+        hide_levels(events, np.arange(len(events.time)) == own_row),
+        strength=posterior.strength,
+        seed=posterior.seed.run,
+        key=posterior.seed.patient,
+    )
+
+
+def _medians(parameters: dict[str, Floats], weights: Floats) -> dict[str, float]:
+    return {name: float(quantiles(draws, (0.5,), weights)[0]) for name, draws in parameters.items()}

@@ -1,0 +1,133 @@
+"""The modes of a patient's posterior, from several starts."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from bayesdose.arrays import Floats
+from bayesdose.engine.native import LANES
+from bayesdose.individual import sobol
+from bayesdose.individual.descent import descend
+from bayesdose.individual.linearise import Linearised, linearise
+from bayesdose.individual.patient import Patient
+from bayesdose.individual.posterior import Mode
+from bayesdose.individual.potential import make_potential
+from bayesdose.individual.strength import Strength
+from bayesdose.individual.weights import normalise
+from bayesdose.model.definition import Model
+
+_MOST_STARTS = 64
+_START_SD = 1.5
+_MOST_PEAKS = 4
+# A mode this far below the highest, in log density, has no weight however wide it is.
+_NEGLIGIBLE = 12.0
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Peak:
+    """A local mode and the normal approximation there, both in z."""
+
+    point: Floats
+    potential: float
+    # The prior's power, or its mean at this point where it is inferred.
+    power: float
+    linearised: Linearised
+    precision: Floats
+    # The approximation's covariance is root @ root.T.
+    root: Floats
+
+    @property
+    def log_mass(self) -> float:
+        return float(np.log(self.root.diagonal()).sum()) - self.potential
+
+
+def find_peaks(patient: Patient, strength: Strength) -> list[Peak]:
+    """Return the distinct modes, highest first. Starts that disagree call for more starts."""
+    potential = make_potential(patient, strength)
+    starts = _spread(patient.dimensions, _MOST_STARTS) * _START_SD
+    first = 3 * LANES if _prone_to_modes(patient.simulator.model) else LANES
+    points, values = descend(potential, starts[:first])
+    if not values.max() < values.min() + 1e-3:
+        more = np.concatenate([starts[first:], _screened_starts(patient)])
+        more_points, more_values = descend(potential, more)
+        points, values = np.vstack([points, more_points]), np.concatenate([values, more_values])
+    if values.min() == math.inf:
+        patient.refuse()
+    peaks: list[Peak] = []
+    left = values < values.min() + _NEGLIGIBLE
+    while left.any() and len(peaks) < _MOST_PEAKS:
+        index = int(np.argmin(np.where(left, values, np.inf)))
+        peaks.append(peak := _peak(patient, strength, points[index], float(values[index])))
+        apart = points - peak.point
+        left &= (apart @ peak.precision * apart).sum(axis=1) > 1.0
+    return peaks
+
+
+def as_mode(patient: Patient, peak: Peak) -> Mode:
+    measured = np.count_nonzero(patient.simulator.events.censor[patient.rows] == 0)
+    root = patient.factor @ peak.root
+    return Mode(
+        names=tuple(patient.layout.names),
+        effects=patient.factor @ peak.point,
+        covariance=root @ root.T,
+        objective=2 * peak.potential - int(measured) * math.log(2 * math.pi),
+    )
+
+
+def inverse_root(precision: Floats) -> Floats:
+    """Return the upper triangular T with TT' equal to the inverse, for one matrix or a stack."""
+    # Without the nudge, information 1e16 times the prior's would round to an indefinite matrix.
+    nudged = precision * (1 + 1e-13 * np.eye(precision.shape[-1]))
+    return np.asarray(np.linalg.inv(np.linalg.cholesky(nudged)).mT)
+
+
+def _peak(patient: Patient, strength: Strength, point: Floats, potential: float) -> Peak:
+    factor, size = patient.factor, len(patient.factor)
+    power = strength.powers[0]
+    if len(strength.powers) > 1:
+        powers = np.array(strength.powers)
+        heights = (
+            np.log(strength.shares) + (len(point) * np.log(powers) - powers * (point @ point)) / 2
+        )
+        power = float(normalise(heights)[0] @ powers)
+    linearised = linearise(patient, factor @ point)
+    information = linearised.information[:size, :size]
+    precision = factor.T @ information @ factor + power * np.eye(len(point))
+    return Peak(
+        point=point,
+        potential=potential,
+        power=power,
+        linearised=linearised,
+        precision=precision,
+        root=inverse_root(precision),
+    )
+
+
+def _prone_to_modes(model: Model) -> bool:
+    """Absorption can trade places with elimination, and a heavy tail can disown a level."""
+    return (
+        "KA" in model.kinetics
+        or bool(model.odes)
+        or any(route.lag or route.duration or route.rate for route in model.routes)
+        or any(output.error and output.error.family == "student_t" for output in model.outputs)
+    )
+
+
+@lru_cache(maxsize=16)
+def _spread(dimensions: int, count: int) -> Floats:
+    """Return fixed standard normal points, the first of them zero: a mode needs no seed."""
+    strata = sobol.strata(dimensions, count, np.random.default_rng(0))
+    points = sobol.normal_quantiles(count)[strata].T.copy()
+    points[0] = 0.0
+    return points
+
+
+def _screened_starts(patient: Patient) -> Floats:
+    """Return the best of many points far and wide, for levels that few values can explain."""
+    points = 3.0 * _spread(patient.dimensions, 512)
+    simulator = patient.simulator
+    effects = patient.padded(patient.factor @ points.T)
+    fit = simulator.log_likelihood(patient.subject, simulator.model.values, effects).value
+    return points[np.argsort(np.square(points).sum(axis=1) / 2 - fit)[:LANES]]

@@ -1,0 +1,124 @@
+"""A mixture of Student-t densities that covers a posterior, and is refitted to weighted draws."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from bayesdose.arrays import Floats, Ints
+from bayesdose.individual import sobol
+from bayesdose.individual.modes import Peak
+from bayesdose.individual.weights import effective_size, normalise
+
+# Parts get whole 64ths of the points, so that each has an evenly spread run of the sequence.
+_SLOTS = 64
+_PRIOR_SLOTS = 4
+_MOST_PARTS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """Centre + root @ t, where `inverse` undoes `root`, and both are triangular."""
+
+    centre: Floats
+    root: Floats
+    inverse: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Proposal:
+    """The last part is the prior. It bounds the weights, and finds what the others have missed."""
+
+    parts: tuple[Part, ...]
+    slots: tuple[int, ...]
+
+    @classmethod
+    def at_peaks(cls, peaks: Sequence[Peak]) -> Self:
+        """Start from the normal approximation at each mode, standardised by that at the first."""
+        best, identity = peaks[0], np.eye(len(peaks[0].point))
+        standardise = best.root.T @ best.precision
+        parts = [Part(np.zeros(len(identity)), identity, identity)]
+        for peak in peaks[1:]:
+            root = standardise @ peak.root
+            parts.append(Part(standardise @ (peak.point - best.point), root, np.linalg.inv(root)))
+        scale = math.sqrt(best.power)
+        prior = Part(-standardise @ best.point, standardise / scale, best.root * scale)
+        masses = normalise(np.array([peak.log_mass for peak in peaks]))[0]
+        return cls((*parts, prior), _allot(masses))
+
+    @property
+    def df(self) -> int:
+        """Heavy tails waste more draws the more dimensions they are in."""
+        return 8 + 2 * (len(self.parts[0].centre) // 2)
+
+    def draw(self, strata: Ints) -> Floats:
+        """Turn Sobol strata, with a row for each dimension and one more, into points."""
+        count = strata.shape[1]
+        x = sobol.normal_quantiles(count)[strata[:-1]]
+        x *= sobol.t_stretches(self.df, count)[strata[-1]]
+        end = 0
+        for part, slots in zip(self.parts, self.slots, strict=True):
+            start, end = end, end + slots * count // _SLOTS
+            x[:, start:end] = part.root @ x[:, start:end] + part.centre[:, None]
+        return x
+
+    def log_density(self, x: Floats) -> Floats:
+        terms, top = self._terms(x)
+        return np.asarray(np.log(terms.sum(axis=0)) + top)
+
+    def refitted(self, x: Floats, weights: Floats) -> Self:
+        """Take a step of weighted EM. What only the prior covered gets a part of its own."""
+        terms, _ = self._terms(x)
+        claims = terms * (weights / terms.sum(axis=0))
+        masses = claims.sum(axis=1)
+        masses[-1] *= masses[-1] > 0.03
+        kept = [i for i in np.argsort(-masses)[:_MOST_PARTS] if masses[i] > 1e-4]
+        parts = [self._fit(self.parts[i], x, claims[i] / masses[i]) for i in kept]
+        return type(self)((*parts, self.parts[-1]), _allot(masses[kept] / masses[kept].sum()))
+
+    def split(self) -> Self:
+        """Halve the largest part along its longest axis, for a posterior that is bent or skewed."""
+        if len(self.parts) > _MOST_PARTS:
+            return self
+        largest = int(np.argmax(self.slots[:-1]))
+        part, others = self.parts[largest], [*self.parts[:-1]]
+        axes, lengths, _ = np.linalg.svd(part.root)
+        shift = 0.6 * (axes[:, :1] * lengths[:1]).sum(axis=1)
+        others[largest] = Part(part.centre - shift, part.root, part.inverse)
+        masses = np.array([*self.slots[:-1], self.slots[largest] / 2])
+        masses[largest] /= 2
+        parts = (*others, Part(part.centre + shift, part.root, part.inverse), self.parts[-1])
+        return type(self)(parts, _allot(masses / masses.sum()))
+
+    def _terms(self, x: Floats) -> tuple[Floats, Floats]:
+        """Return each part's share of the density at each point, over a common log factor."""
+        df, size = self.df, len(x)
+        constant = math.lgamma((df + size) / 2) - math.lgamma(df / 2)
+        constant -= size / 2 * math.log(df * math.pi)
+        logs = np.empty((len(self.parts), x.shape[1]))
+        for row, part, slots in zip(logs, self.parts, self.slots, strict=True):
+            t = part.inverse @ (x - part.centre[:, None])
+            height = constant + math.log(slots / _SLOTS) + np.log(part.inverse.diagonal()).sum()
+            row[:] = height - (df + size) / 2 * np.log(1 + np.einsum("in,in->n", t, t) / df)
+        top = logs.max(axis=0)
+        return np.exp(logs - top), top
+
+    def _fit(self, old: Part, x: Floats, weights: Floats) -> Part:
+        centre = x @ weights
+        apart = x - centre[:, None]
+        covariance = (apart * weights) @ apart.T * (1 - 1 / self.df)
+        # Few draws cannot support a covariance, so then the old one keeps some say.
+        doubt = min(1.0, ((len(x) + 1) / effective_size(weights)) ** 2)
+        covariance += doubt * (old.root @ old.root.T - covariance)
+        root = np.linalg.cholesky(covariance * (1 + 1e-12 * np.eye(len(x))))
+        return Part(centre, root, np.linalg.inv(root))
+
+
+def _allot(masses: Floats) -> tuple[int, ...]:
+    """Share out the slots, at least one each, and add the prior's."""
+    spare = _SLOTS - _PRIOR_SLOTS - len(masses)
+    slots = [1 + int(mass * spare) for mass in masses.tolist()]
+    slots[slots.index(max(slots))] += _SLOTS - _PRIOR_SLOTS - sum(slots)
+    return (*slots, _PRIOR_SLOTS)

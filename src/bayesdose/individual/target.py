@@ -1,0 +1,109 @@
+"""The exact posterior, in coordinates that make it nearly a standard normal.
+
+The prior is a mixture. Each *component* pairs population values and a covariance (one pair, or
+a fit's draws) with a power λ. Given a component, the linearised levels imply a normal posterior
+for z, and x is z standardised by that: z = centre + root @ x. So one proposal for x serves every
+component. A poor linearisation costs efficiency, never accuracy.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesdose.arrays import Floats, Ints
+from bayesdose.individual.factors import effect_factors
+from bayesdose.individual.modes import Peak, inverse_root
+from bayesdose.individual.patient import Patient
+from bayesdose.individual.strength import Strength
+from bayesdose.individual.weights import choose, normalise
+
+_MOST_POPULATION_DRAWS = 1024
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Points:
+    """Evaluated draws. `x` is (dimension, draw) and `effects` is (draw, width)."""
+
+    component: Ints
+    x: Floats
+    effects: Floats
+    status: Ints
+    # Densities of x, times each component's prior chance over its chance of being proposed.
+    log_prior: Floats
+    log_posterior: Floats
+
+
+class Target:
+    def __init__(self, patient: Patient, strength: Strength, peak: Peak) -> None:
+        self.patient, self.peak = patient, peak
+        self.dimensions = patient.dimensions
+        self.powers, shares = np.array(strength.powers), np.array(strength.shares)
+        self.population_draw: Ints | None = None
+        model, factors = patient.simulator.model, effect_factors(patient.simulator.model)
+        self._population, self._factors = model.values, patient.factor[None]
+        if model.draws is not None and factors.drawn is not None:
+            total = len(model.draws.values)
+            count = min(total, _MOST_POPULATION_DRAWS)
+            self.population_draw = np.tile(np.arange(count) * total // count, len(shares))
+            self.powers, shares = np.repeat(self.powers, count), np.repeat(shares, count) / count
+            self._population = model.draws.values[self.population_draw]
+            self._factors = factors.of_subject(factors.drawn[self.population_draw], patient.layout)
+        # From here on z is standard normal under each component, whatever its power.
+        self._factors = self._factors / np.sqrt(self.powers)[:, None, None]
+        self._centres, self._roots = self._conditionals()
+        log_volumes = np.log(self._roots.diagonal(axis1=1, axis2=2)).sum(axis=1)
+        self._offsets = log_volumes - self.dimensions / 2 * math.log(2 * math.pi)
+        self.chances = shares
+        if len(shares) > 1 and len(patient.rows):
+            # Each component's Laplace evidence, with some of the prior in case that misleads.
+            at_centre = self.evaluate(
+                np.arange(len(shares)), np.zeros((self.dimensions, len(shares)))
+            )
+            self.chances = normalise(at_centre.log_posterior + np.log(shares))[0] + 0.1 * shares
+            self.chances /= self.chances.sum()
+            self._offsets += np.log(shares / self.chances)
+
+    def components(self, uniform: Floats) -> Ints:
+        if len(self.chances) == 1:
+            return np.zeros(len(uniform), dtype=np.int64)
+        return choose(self.chances, uniform)
+
+    def evaluate(self, component: Ints, x: Floats) -> Points:
+        if len(self.chances) == 1:
+            z = self._roots[0] @ x + self._centres.T
+            effects, offsets = self._factors[0] @ z, self._offsets
+        else:
+            z = np.einsum("nij,jn->in", self._roots[component], x) + self._centres[component].T
+            effects = np.einsum("nij,jn->in", self._factors[component], z)
+            offsets = self._offsets[component]
+        population = self._population
+        if population.ndim == 2:
+            population = population[component]
+        cases = self.patient.padded(effects)
+        fit = self.patient.simulator.log_likelihood(self.patient.subject, population, cases)
+        log_prior = offsets - 0.5 * np.einsum("in,in->n", z, z)
+        return Points(
+            component=component,
+            x=x,
+            effects=cases,
+            status=fit.status,
+            log_prior=log_prior,
+            log_posterior=log_prior + fit.value,
+        )
+
+    def _conditionals(self) -> tuple[Floats, Floats]:
+        peak, stated, factors = self.peak, self.patient.factor, self._factors
+        if self.population_draw is None and len(self.powers) == 1:
+            scale = math.sqrt(peak.power)
+            return scale * peak.point[None], scale * peak.root[None]
+        size = len(stated)
+        information = peak.linearised.information[:size, :size]
+        # At the mode the likelihood's slope balances the prior's, which holds at a kink too.
+        slope = np.linalg.lstsq(stated.T, peak.power * peak.point)[0]
+        pull = slope + information @ stated @ peak.point
+        if self.population_draw is not None:
+            departure = self._population - self.patient.simulator.model.values
+            pull = pull - departure @ peak.linearised.information[size:, :size]
+        roots = inverse_root(np.eye(self.dimensions) + factors.mT @ information @ factors)
+        return (roots @ (roots.mT @ (factors.mT @ pull[..., None])))[..., 0], roots

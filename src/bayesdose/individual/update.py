@@ -1,0 +1,247 @@
+"""From a model and one patient's record to their posterior."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from bayesdose.arrays import Bools, Floats
+from bayesdose.defaults import SEED
+from bayesdose.engine import status
+from bayesdose.engine.native import LANES
+from bayesdose.engine.simulator import Simulator
+from bayesdose.errors import InputError, NoAnswerError
+from bayesdose.events.table import Events
+from bayesdose.findings import Finding
+from bayesdose.individual import importance
+from bayesdose.individual.conflict import Conflict
+from bayesdose.individual.modes import Peak, as_mode, find_peaks
+from bayesdose.individual.patient import Patient
+from bayesdose.individual.posterior import Diagnostics, Mode, Posterior
+from bayesdose.individual.proposal import Proposal
+from bayesdose.individual.seeds import Seed
+from bayesdose.individual.smc import temper
+from bayesdose.individual.strength import STANDARD, Strength, StrengthLike, parse_strength
+from bayesdose.individual.target import Points, Target
+from bayesdose.individual.weights import normalise, resample
+from bayesdose.model.definition import Model
+
+DRAWS = 2000
+FEWEST_DRAWS, MOST_DRAWS = 100, 100_000
+# More effects than this, counted over all occasions, would take minutes for each patient.
+MOST_EFFECTS = 200
+_HIGHEST_R_HAT = 1.05
+# Why part of the prior may have had to be left out, and the code of the finding that says so.
+_CUTS = {
+    status.IMPOSSIBLE_PARAMETER: ("prior_truncated", "gives impossible parameter values"),
+    status.NO_STEADY_STATE: ("prior_without_steady_state", "never reaches a steady state"),
+    status.SOLVER_FAILED: ("prior_not_solved", "defeats the solver"),
+}
+
+
+def update(
+    model: Model,
+    events: Events,
+    subject: int = 0,
+    *,
+    strength: StrengthLike = STANDARD,
+    seed: int = SEED,
+    draws: int = DRAWS,
+    key: str | None = None,
+) -> Posterior:
+    """Return one subject's posterior, with at least `draws` effective draws.
+
+    The random numbers follow from `seed` and the subject's ID, or `key` in its place.
+    """
+    own_seed = Seed(seed, events.ids[subject] if key is None else key)
+    (patient,) = _patients(model, events, [range(len(events.ids))[subject]])
+    return _update(patient, parse_strength(strength), own_seed, check_draws(draws))
+
+
+def update_each(
+    model: Model,
+    events: Events,
+    *,
+    strength: StrengthLike = STANDARD,
+    seed: int = SEED,
+    draws: int = DRAWS,
+) -> Iterator[Posterior | NoAnswerError]:
+    """Yield each subject's posterior in turn, or the reason why there is none."""
+    strength, draws = parse_strength(strength), check_draws(draws)
+    for patient in _patients(model, events, range(len(events.ids))):
+        try:
+            yield _update(patient, strength, Seed(seed, events.ids[patient.subject]), draws)
+        except NoAnswerError as error:
+            yield error
+
+
+def find_modes(model: Model, events: Events, strength: StrengthLike = STANDARD) -> Iterator[Mode]:
+    """Yield each subject's mode alone, without drawing from the posterior."""
+    for patient in _patients(model, events, range(len(events.ids))):
+        yield as_mode(patient, find_peaks(patient, parse_strength(strength))[0])
+
+
+def check_draws(draws: int) -> int:
+    if not FEWEST_DRAWS <= draws <= MOST_DRAWS:
+        remedy = f"Ask for {FEWEST_DRAWS} to {MOST_DRAWS:,}"
+        raise InputError("Draws", f"{draws} is out of range", remedy)
+    return int(draws)
+
+
+def _patients(model: Model, events: Events, subjects: Iterable[int]) -> Iterator[Patient]:
+    simulator = Simulator(model, events)
+    work = simulator.workspace()
+    return (Patient.of(simulator, subject, work) for subject in subjects)
+
+
+def _update(patient: Patient, strength: Strength, seed: Seed, draws: int) -> Posterior:
+    if patient.dimensions > MOST_EFFECTS:
+        raise NoAnswerError(
+            patient.where,
+            f"there are {patient.dimensions} effects over all occasions, more than {MOST_EFFECTS}",
+            "Check the occasion column, or merge the early occasions",
+        )
+    if strength.dynamic:
+        return _update_dynamically(patient, strength, seed, draws)
+    peaks = find_peaks(patient, strength)
+    target = Target(patient, strength, peaks[0])
+    rng, count = seed.generator("posterior"), importance.round_size(draws)
+    if len(patient.rows):
+        latest, proposal, evaluations = importance.adapt(
+            target, Proposal.at_peaks(peaks), draws, rng
+        )
+    else:
+        latest, evaluations = importance.sample_prior(target, count, rng), count
+    points, weights, log_evidence = latest.points, latest.weights, latest.log_evidence
+    diagnostics = Diagnostics(
+        method="importance" if len(patient.rows) else "prior",
+        effective_draws=latest.effective,
+        evaluations=evaluations,
+        modes=sum(peak.log_mass > peaks[0].log_mass + math.log(0.01) for peak in peaks),
+        pareto_k=latest.pareto_k if len(patient.rows) else None,
+    )
+    if len(patient.rows) and not latest.suffices(draws):
+        particles = temper(target, proposal, 2 * count, rng)
+        points, log_evidence = particles.points, particles.log_evidence
+        weights = np.isfinite(points.log_posterior) / (2 * count)
+        diagnostics = replace(
+            diagnostics,
+            method="smc",
+            effective_draws=particles.effective,
+            evaluations=evaluations + particles.evaluations,
+            pareto_k=None,
+        )
+    # Draws without weight are dropped, so that no user of the rest meets one that cannot be run.
+    useful = weights > 1e-12 * weights.max()
+    if not useful.any():
+        patient.refuse()
+    kept: Bools | slice = slice(None) if useful.all() else useful
+    component, simulator = points.component[kept], patient.simulator
+    conflict = _conflict(patient, peaks[0] if strength == STANDARD else None)
+    return Posterior(
+        model=simulator.model,
+        events=simulator.events,
+        simulator=simulator,
+        subject=patient.subject,
+        seed=seed,
+        strength=strength,
+        weights=weights[kept] / weights[kept].sum(),
+        effects=points.effects[kept],
+        powers=target.powers[component],
+        population_draw=None
+        if target.population_draw is None
+        else target.population_draw[component],
+        mode=as_mode(patient, peaks[0]),
+        log_evidence=log_evidence if len(patient.rows) else 0.0,
+        conflict=conflict,
+        diagnostics=diagnostics,
+        findings=(
+            *conflict.findings(simulator.events),
+            *_cut_findings(latest.points, latest.log_proposal),
+            *_sampler_findings(diagnostics, draws),
+        ),
+    )
+
+
+def _update_dynamically(patient: Patient, strength: Strength, seed: Seed, draws: int) -> Posterior:
+    # Imported here, so that only those who ask for it compile it.
+    from bayesdose.individual.dynamic import KEPT, WARM_UP, sample_dynamic
+
+    assert strength.dynamic
+    standard = _update(patient, STANDARD, seed, draws)
+    peak = find_peaks(patient, STANDARD)[0]
+    # The chains start spread over the standard posterior, so that they show if they fail to mix.
+    chosen = standard.effects[resample(standard.weights, LANES), : len(patient.factor)]
+    start = np.linalg.lstsq(patient.factor, chosen.T)[0]
+    kept = max(KEPT, math.ceil(KEPT * draws / DRAWS))
+    chains = sample_dynamic(
+        patient, peak, start, strength.dynamic, seed.generator("hmc"), kept=kept
+    )
+    power, count = float(chains.power_trace[-1]), kept * LANES
+    if strength.dynamic == "prior":
+        mode = as_mode(patient, find_peaks(patient, Strength("held", (power,)))[0])
+    else:
+        mode = replace(standard.mode, covariance=standard.mode.covariance / power)
+    diagnostics = Diagnostics(
+        method="hmc",
+        effective_draws=chains.effective,
+        evaluations=standard.diagnostics.evaluations + (WARM_UP + kept) * LANES,
+        modes=standard.diagnostics.modes,
+        r_hat=chains.r_hat,
+        power_trace=chains.power_trace,
+    )
+    findings = [*standard.findings, *_sampler_findings(diagnostics, draws)]
+    if standard.population_draw is not None:
+        message = "The dynamic samplers use a fit's estimates, and leave out their uncertainty."
+        findings.append(Finding("plug_in_prior", "note", message))
+    z = chains.z.transpose(1, 0, 2).reshape(patient.dimensions, count)
+    return replace(
+        standard,
+        strength=strength,
+        weights=np.full(count, 1 / count),
+        effects=patient.padded(patient.factor @ z),
+        powers=np.full(count, power),
+        population_draw=None,
+        mode=mode,
+        diagnostics=diagnostics,
+        findings=tuple(dict.fromkeys(findings)),
+    )
+
+
+def _conflict(patient: Patient, standard: Peak | None) -> Conflict:
+    peak = standard or find_peaks(patient, STANDARD)[0]
+    distance = math.sqrt(peak.point @ peak.point)
+    return Conflict(distance=distance, rows=patient.rows, residuals=peak.linearised.residuals)
+
+
+def _cut_findings(points: Points, log_proposal: Floats) -> Iterator[Finding]:
+    if not points.status.any():
+        return
+    prior, _ = normalise(points.log_prior - log_proposal)
+    for cause, (code, reason) in _CUTS.items():
+        if (share := float(prior[points.status == cause].sum())) >= 0.001:
+            message = f"About {share:.1%} of the prior {reason}, and was left out."
+            yield Finding(code, "warning" if share >= 0.01 else "note", message)
+
+
+def _sampler_findings(diagnostics: Diagnostics, draws: int) -> Iterator[Finding]:
+    effective, r_hat = diagnostics.effective_draws, diagnostics.r_hat or 1.0
+    if diagnostics.method == "prior":
+        message = "There are no levels, so this is the population prior."
+        yield Finding("prior_only", "note", message)
+    if diagnostics.modes > 1:
+        message = (
+            f"The levels can be explained in {diagnostics.modes} distinct ways. The draws cover "
+            "them all; the mode is only the highest."
+        )
+        yield Finding("several_modes", "note", message)
+    if effective < min(draws / 2, 200) or r_hat > _HIGHEST_R_HAT:
+        message = (
+            f"The posterior could not be sampled reliably ({effective:.0f} effective draws). "
+            "Check the levels and doses for errors, and use the standard prior strength."
+        )
+        yield Finding("posterior_unreliable", "stop", message)
+    elif effective < draws / 2:
+        message = f"Only {effective:.0f} draws are effective, so probabilities are less precise."
+        yield Finding("few_effective_draws", "warning", message)
