@@ -32,13 +32,13 @@ def resolve_model(source: ModelSource) -> Model:
         return build_model(source)
     if isinstance(source, str) and source.strip().lower() in library_names():
         return library_model(source)
-    if isinstance(source, str | PathLike):
+    if isinstance(source, str | PathLike) and source:
         return _from_path(Path(source))
     if isinstance(model := getattr(source, "model", None), Model):
         return model
     raise InputError(
         "Model",
-        f"a {type(source).__name__} is not a model",
+        f"{source!r:.60} is not a model",
         "Give a model file, a library name, a fit or its folder",
     )
 

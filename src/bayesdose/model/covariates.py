@@ -1,14 +1,17 @@
 """The [covariates] and [studied] tables, checked."""
 
-import math
 from collections.abc import Mapping
+from dataclasses import replace
 
 from bayesdose.errors import InputError, suggest
 from bayesdose.model.definition import Covariate, Studied
 from bayesdose.model.expressions import Expression, parse_expression
 from bayesdose.model.schema import CovariateEntry, ModelFile, StudiedEntry
 from bayesdose.model.vocabulary import CONDITIONS, EQUATIONS, QUANTITIES
+from bayesdose.tables.numbers import parse_number, quoted
+from bayesdose.units import MOLAR_MASS, quantity
 
+_TRUTH = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
 _EVENT_COLUMNS = (
     *("ID", "TIME", "EVID", "AMT", "RATE", "DUR", "CMT"),
     *("II", "ADDL", "SS", "DV", "MDV", "DVID", "CENS"),
@@ -53,6 +56,24 @@ def studied(entry: StudiedEntry) -> Studied:
     )
 
 
+def covariate_value(covariate: Covariate, text: str, where: str) -> float:
+    """Read a category, a yes or no, or a number, with a unit if the covariate has one."""
+    word = text.strip().casefold()
+    if covariate.categories:
+        folded = [category.casefold() for category in covariate.categories]
+        # True and false may arrive as 1 and 0.
+        for spelling in (word, *(key for key, truth in _TRUTH.items() if f"{truth:g}" == word)):
+            if spelling in folded:
+                return float(folded.index(spelling))
+        remedy = suggest(text, covariate.categories)
+        raise InputError(where, f"{quoted(text)} is not one of its categories", remedy)
+    if covariate.unit:
+        creatinine = covariate.name.upper() in ("SCR", "CREAT", "CREATININE")
+        molar_mass = MOLAR_MASS["creatinine"] if creatinine else None
+        return quantity(text, covariate.unit, where, molar_mass)
+    return _TRUTH[word] if word in _TRUTH else parse_number(text, where)
+
+
 def _covariate(name: str, entry: CovariateEntry) -> Covariate:
     where = f"covariates.{name}"
     if entry.categories:
@@ -62,7 +83,7 @@ def _covariate(name: str, entry: CovariateEntry) -> Covariate:
             raise InputError(
                 where, "categories have no unit, range or linear change", "Remove one or the other"
             )
-    return Covariate(
+    covariate = Covariate(
         name=name,
         unit=entry.unit or None,
         range=entry.range and _ordered(entry.range, f"{where}.range"),
@@ -71,8 +92,13 @@ def _covariate(name: str, entry: CovariateEntry) -> Covariate:
         between_rows=entry.between_rows,
         description=entry.description,
         derivation=_derivation(entry.derivation, f"{where}.from"),
-        assume=_assumption(entry, f"{where}.assume"),
     )
+    if entry.assume is None:
+        return covariate
+    value = covariate_value(replace(covariate, unit=None), entry.assume, f"{where}.assume")
+    if covariate.range and not covariate.range[0] <= value <= covariate.range[1]:
+        raise InputError(f"{where}.assume", f"{value:g} is outside its range", "Change one of them")
+    return replace(covariate, assume=value)
 
 
 def _derivation(text: str | None, where: str) -> Expression | None:
@@ -83,22 +109,6 @@ def _derivation(text: str | None, where: str) -> Expression | None:
     for name in sorted(expression.names.difference(known)):
         raise InputError(where, f"a patient record has no {name!r}", suggest(name, known))
     return expression
-
-
-def _assumption(entry: CovariateEntry, where: str) -> float | None:
-    if entry.assume is None:
-        return None
-    if entry.categories:
-        folded = [category.casefold() for category in entry.categories]
-        if entry.assume.casefold() not in folded:
-            remedy = suggest(entry.assume, entry.categories)
-            raise InputError(where, f"{entry.assume!r} is not a category", remedy)
-        return float(folded.index(entry.assume.casefold()))
-    expression = parse_expression(entry.assume, where)
-    lower, upper = entry.range or (-math.inf, math.inf)
-    if expression.names or not lower <= (value := float(expression.compute({}))) <= upper:
-        raise InputError(where, f"{entry.assume} is not a possible value", "Give a number in range")
-    return value
 
 
 def _record_ranges(

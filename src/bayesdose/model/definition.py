@@ -55,6 +55,11 @@ class Covariate:
     # The values that a fit happened to see. Outside them is a warning; outside `range`, no cover.
     seen: tuple[float, float] | None = None
 
+    def show(self, value: float) -> str:
+        if self.categories:
+            return self.categories[int(value)]
+        return f"{value:g} {self.unit or ''}".rstrip()
+
 
 @dataclass(frozen=True, kw_only=True)
 class Studied:
@@ -188,15 +193,19 @@ class Model:
         return np.array([parameter.value for parameter in self.population], dtype=np.float64)
 
     @cached_property
-    def covariance(self) -> Floats:
-        """The covariance of the effects, in the order of `effects`."""
+    def correlation(self) -> Floats:
         names = [effect.name for effect in self.effects]
         correlation = np.eye(len(names))
         for block in self.correlations:
             index = [names.index(name) for name in block.effects]
             correlation[np.ix_(index, index)] = block.correlation
+        return correlation
+
+    @cached_property
+    def covariance(self) -> Floats:
+        """The covariance of the effects, in the order of `effects`. It may be singular."""
         sd = np.array([effect.sd for effect in self.effects])
-        return np.asarray(correlation * np.outer(sd, sd))
+        return np.asarray(self.correlation * np.outer(sd, sd))
 
     def inputs(self, names: Iterable[str]) -> frozenset[str]:
         """Return these names, with all that they depend on through `individual`."""

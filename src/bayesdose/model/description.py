@@ -48,7 +48,6 @@ def origin(covariate: Covariate) -> str:
     """Say where a patient record gives the covariate from."""
     if covariate.derivation:
         return covariate.derivation.text
-    if (assumed := covariate.assume) is None:
+    if covariate.assume is None:
         return "the record"
-    shown = covariate.categories[int(assumed)] if covariate.categories else f"{assumed:g}"
-    return f"the record, or else {shown}"
+    return f"the record, or else {covariate.show(covariate.assume)}"

@@ -12,6 +12,8 @@ MAX_ENTRIES = 500
 MAX_EFFECTS = 100
 MAX_ODES = 50
 
+_OTHER_SPELLINGS = {"V": "V1", "VC": "V1", "VP": "V2", "Q": "Q2"}
+
 
 def _as_text(value: Any) -> Any:
     return repr(value) if isinstance(value, int | float) and not isinstance(value, bool) else value
@@ -99,6 +101,14 @@ class KineticsEntry(Schema):
     Q3: Formula | None = None
     V3: Formula | None = None
     KA: Formula | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_the_usual_key(cls, entry: Any) -> Any:
+        for key in entry if isinstance(entry, dict) else ():
+            if usual := _OTHER_SPELLINGS.get(str(key).upper()):
+                raise ValueError(f"the key {key!r} is unknown", f"Write {usual!r}")
+        return entry
 
 
 class RouteEntry(Schema):

@@ -105,6 +105,8 @@ def _plain(value: Any) -> Any:
             return _call(value.family, value.arguments)
         case ResidualError():
             return error_text(value)
+        case float():
+            return float(value)
         case Mapping():
             return {key: _plain(item) for key, item in value.items()}
         case tuple() | list():
@@ -132,5 +134,5 @@ def _value(value: Any) -> str:
         case list():
             return f"[{', '.join(map(_value, value))}]"
         case float():
-            return repr(float(value))
+            return repr(value)
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

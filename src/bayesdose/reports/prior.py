@@ -1,6 +1,7 @@
-"""The plot of an individual prior: each marginal, and each pair beneath."""
+"""An individual prior as tables, and as a plot of each marginal with each pair beneath."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import astuple
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,6 +18,51 @@ if TYPE_CHECKING:
 
 MAX_PANELS = 6
 _POINTS = 1024
+
+
+def prior_tables(prior: IndividualPrior) -> Iterator[tuple[Sequence[str], list[Sequence[object]]]]:
+    """Yield the header and rows of each table that has any."""
+    model = prior.model
+    given = [each for each in model.covariates if each.name in prior.covariates]
+    if given:
+        yield (
+            ("Covariate", "Value"),
+            [(each.name, each.show(prior.covariates[each.name])) for each in given],
+        )
+    if prior.parameters:
+        yield (
+            ("Parameter", "Typical", "Mean", "SD", "5%", "50%", "95%"),
+            [
+                (name, prior.typical[name], *astuple(summary))
+                for name, summary in prior.parameters.items()
+            ],
+        )
+    if prior.effects:
+        yield (
+            ("Effect", "SD", "Variance", "CV", "Varies"),
+            [
+                (
+                    name,
+                    each.sd,
+                    each.variance,
+                    None if each.cv is None else f"{each.cv:.1%}",
+                    f"per {each.per or 'patient'}",
+                )
+                for name, each in prior.effects.items()
+            ],
+        )
+    if np.tril(model.correlation, -1).any():
+        yield (
+            ("Correlation", *prior.effects),
+            [
+                (name, *row)
+                for name, row in zip(prior.effects, model.correlation.tolist(), strict=True)
+            ],
+        )
+
+
+def prior_html(prior: IndividualPrior) -> str:
+    return style.render("prior.html", prior=prior, tables=prior_tables(prior))
 
 
 def plot_prior(prior: IndividualPrior, marks: Mapping[str, float]) -> "Figure":

@@ -1,0 +1,152 @@
+"""`bayesdose prior`: the individual prior of a model, a fit or typed values."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+import typer
+
+from bayesdose.cli.shell.options import Json, Seed
+from bayesdose.cli.shell.output import (
+    NO_ANSWER,
+    print_findings,
+    print_json,
+    print_table,
+    print_text,
+)
+from bayesdose.defaults import SEED
+from bayesdose.errors import InputError
+from bayesdose.tables.numbers import parse_number
+
+if TYPE_CHECKING:
+    from bayesdose.api.prior import PriorResult
+    from bayesdose.model.definition import Model
+
+T = TypeVar("T")
+Items = list[str] | None
+
+
+def _option(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text)
+
+
+def prior(
+    model: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[MODEL]",
+            help="A model file, a library name, or the folder of a fit. Or give --typical.",
+        ),
+    ] = None,
+    patient: Annotated[Path | None, _option("FILE", "A patient file, for the covariates.")] = None,
+    covariate: Annotated[Items, _option("NAME=VALUE", "A covariate, such as WT=70kg.")] = None,
+    at: Annotated[
+        Items, _option("NAME=X", "A parameter whose distance and density to give.")
+    ] = None,
+    truncate: Annotated[
+        bool, typer.Option("--truncate", help="Cut impossible values, and say how much went.")
+    ] = False,
+    plot: Annotated[Path | None, _option("FILE", "Save a plot as PNG, SVG or PDF.")] = None,
+    typical: Annotated[Items, _option("NAME=X", "A typical value, in place of MODEL.")] = None,
+    cv: Annotated[Items, _option("NAME=X", "Its CV, as a fraction.")] = None,
+    sd: Annotated[Items, _option("NAME=X", "Its SD, on the --scale.")] = None,
+    correlation: Annotated[Items, _option("A,B=X", "A correlation; others are zero.")] = None,
+    covariance: Annotated[Items, _option("A,B=X", "A covariance, on the --scale.")] = None,
+    scale: Annotated[Items, _option("[NAME=]SCALE", "natural, log or logit.")] = None,
+    bounds: Annotated[Items, _option("NAME=LOW:HIGH", "A logit's bounds, if not 0:1.")] = None,
+    seed: Seed = SEED,
+    as_json: Json = False,
+) -> None:
+    """Show the prior that a model gives one patient, with its checks.
+
+    Repeat an option for each name that it applies to.
+    """
+    from bayesdose.api import prior as api
+    from bayesdose.model.typed import typed_model
+
+    if (model is None) == (not typical):
+        raise InputError("MODEL", "give it or --typical", "Use exactly one of the two")
+    if model is not None and any((cv, sd, correlation, covariance, scale, bounds)):
+        raise InputError("MODEL", "it has its own spreads", "Type spreads only with --typical")
+    if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise InputError("--plot", f"{plot.name} names no format", "End it in .png, .svg or .pdf")
+    source: str | Model | None = model
+    if source is None:
+        one_scale = scale[0] if scale and len(scale) == 1 and "=" not in scale[0] else None
+        source = typed_model(
+            _named(typical, "--typical", parse_number),
+            cv=_named(cv, "--cv", parse_number),
+            sd=_named(sd, "--sd", parse_number),
+            correlation=_pairs(correlation, "--correlation"),
+            covariance=_pairs(covariance, "--covariance"),
+            scale=one_scale or _named(scale, "--scale", _text),
+            bounds=_named(bounds, "--bounds", _bounds),
+        )
+    result = api.prior(
+        source,
+        covariates=_named(covariate, "--covariate", _text),
+        patient=patient,
+        at=_named(at, "--at", parse_number),
+        truncate=truncate,
+        seed=seed,
+    )
+    if plot:
+        result.plot().savefig(plot, dpi=144)
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        _show(result)
+    if any(finding.severity == "stop" for finding in result.findings):
+        raise typer.Exit(NO_ANSWER)
+
+
+def _named(items: Items, option: str, read: Callable[[str, str], T]) -> dict[str, T]:
+    values = {}
+    for item in items or ():
+        name, _, text = (part.strip() for part in item.partition("="))
+        if not (name and text):
+            raise InputError(option, f"{item!r} lacks a name or a value", "Write NAME=VALUE")
+        if name in values:
+            raise InputError(option, f"{name} is given twice", "Keep one")
+        values[name] = read(text, f"{option} {name}")
+    return values
+
+
+def _pairs(items: Items, option: str) -> dict[tuple[str, str], float] | None:
+    pairs = {}
+    for names, value in _named(items, option, parse_number).items():
+        first, _, second = (part.strip() for part in names.partition(","))
+        if not second or (first, second) in pairs:
+            raise InputError(option, f"{names!r} is not a new pair", "Write one such as CL,V=0.3")
+        pairs[first, second] = value
+    return pairs or None
+
+
+def _text(text: str, where: str) -> str:
+    return text
+
+
+def _bounds(text: str, where: str) -> tuple[float, float]:
+    lower, _, upper = text.partition(":")
+    return parse_number(lower, where), parse_number(upper, where)
+
+
+def _show(result: "PriorResult") -> None:
+    from bayesdose.reports.prior import prior_tables
+
+    print_text(f"Prior of {result.model.name} ({result.basis})\n")
+    for header, rows in prior_tables(result):
+        print_table(header, rows)
+    for name, error in result.residual_error.items():
+        print_text(f"Residual error of {name}, which is no part of this prior: {error}")
+    if position := result.position:
+        density = "none" if position.density is None else f"{position.density:.4g}"
+        print_text(
+            f"At {', '.join(f'{name} {value:g}' for name, value in result.at.items())}: "
+            f"Mahalanobis distance {position.distance:.3g}, density {density}; "
+            f"{position.tail_probability:.1%} of patients lie further out."
+        )
+    print_findings(result.findings)
+
+
+COMMANDS = [prior]
