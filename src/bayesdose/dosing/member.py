@@ -21,6 +21,8 @@ from bayesdose.individual.posterior import Posterior
 
 # A few draws in the far tail may defeat the solver. They count as above every limit.
 TOLERATED_FAILURES = 0.01
+# Of areas and peaks: far finer than the draws can resolve.
+ACCURACY = 1e-4
 
 Time = TypeVar("Time", float, Floats)
 
@@ -82,7 +84,9 @@ class Member:
         """The history, then a new occasion from now on, whose effects are drawn afresh."""
         posterior = self.posterior
         events = select(posterior.events, posterior.subject)
-        for time_h, covariates in ((self.now_h, posterior.next_occasion()), *self.changes):
+        foreseen = {name for _, covariates in self.changes for name in covariates}
+        occasion = {k: v for k, v in posterior.next_occasion().items() if k not in foreseen}
+        for time_h, covariates in ((self.now_h, occasion), *self.changes):
             if covariates:
                 events = append(events, posterior.model, [Mark(self._time(time_h))], covariates)
         return events
@@ -207,6 +211,7 @@ class Member:
             *cases,
             windows=self._time(np.array(windows)),
             output=index,
+            accuracy=ACCURACY,
             thresholds=tuple(threshold / factor for threshold in thresholds),
         )
         _check(simulator, found.status)

@@ -135,10 +135,14 @@ def median(draws: Floats) -> Floats:
     return np.partition(draws, middle, axis=-1)[..., middle]
 
 
+def centiles(draws: Floats) -> Floats:
+    """Return the 5th, 50th and 95th centile of each row of equally weighted draws."""
+    places = np.ceil(np.array([0.05, 0.5, 0.95]) * draws.shape[1]).astype(int) - 1
+    return np.sort(draws, axis=1)[:, places]
+
+
 def summaries(draws: Floats) -> list[Summary]:
     """Summarise each row of equally weighted draws. Infinite draws make the mean infinite."""
-    ordered = np.sort(draws, axis=1)
-    places = np.ceil(np.array([0.05, 0.5, 0.95]) * draws.shape[1]).astype(int) - 1
     with np.errstate(invalid="ignore"):
-        table = np.column_stack([ordered.mean(axis=1), ordered.std(axis=1), ordered[:, places]])
+        table = np.column_stack([draws.mean(axis=1), draws.std(axis=1), centiles(draws)])
     return [Summary(*row) for row in table.tolist()]

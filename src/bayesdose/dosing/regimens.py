@@ -37,6 +37,11 @@ class Regimen:
     def continuous(self) -> bool:
         return self.over_h >= self.interval_h
 
+    def __str__(self) -> str:
+        if self.continuous:
+            return f"{plain_number(self.daily_mg)} mg a day by continuous infusion"
+        return f"{plain_number(self.amount_mg)} mg every {self.interval_h:g} h"
+
     def same_order(self, other: "Regimen") -> bool:
         """Whether both give the same dose at the same interval, whatever the infusion time."""
         return (
@@ -60,12 +65,18 @@ class Course:
     # How much later than usual the course starts.
     pause_h: float = 0.0
 
+    @property
+    def maintenance_from_h(self) -> float:
+        if self.load_mg is None:
+            return self.start_h
+        regimen = self.regimen
+        return self.start_h + (self.load_over_h if regimen.continuous else regimen.interval_h)
+
     def doses(self, until_h: float) -> list[Administration]:
         """Return the doses that begin before a time."""
-        regimen, first_h, doses = self.regimen, self.start_h, []
-        if self.load_mg is not None and first_h < until_h:
-            doses.append(Administration(first_h, self.load_mg, self.load_over_h))
-            first_h += self.load_over_h if regimen.continuous else regimen.interval_h
+        regimen, first_h, doses = self.regimen, self.maintenance_from_h, []
+        if self.load_mg is not None and self.start_h < until_h:
+            doses.append(Administration(self.start_h, self.load_mg, self.load_over_h))
         count = math.ceil((until_h - first_h) / regimen.interval_h - SLACK)
         return doses + [
             Administration(first_h + n * regimen.interval_h, regimen.amount_mg, regimen.over_h)
@@ -134,6 +145,11 @@ class Formulary:
         recent = [d for d in given if d.time_h + d.over_h > planned[0].time_h - DAY_H]
         most_mg = most_in_a_day([*recent, *planned], from_h=planned[0].time_h)
         return not exceeds(most_mg, self.max_daily_mg)
+
+
+def plain_number(value: float) -> str:
+    """Write a dose with a leading zero, and with no trailing zero or exponent."""
+    return f"{float(f'{value:.6g}'):.12f}".rstrip("0").rstrip(".")
 
 
 def exceeds(value: float, limit: float) -> bool:

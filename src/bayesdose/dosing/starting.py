@@ -13,7 +13,7 @@ import numpy as np
 from bayesdose.arrays import Floats
 from bayesdose.dosing.outlook import Outlook
 from bayesdose.dosing.ranking import Score, median
-from bayesdose.dosing.regimens import DAY_H, Course, Formulary
+from bayesdose.dosing.regimens import DAY_H, Course, Formulary, Regimen
 from bayesdose.dosing.targets import TROUGH, Criterion, Measure, Target
 
 # Only medians are needed, and the draws are stratified.
@@ -34,6 +34,7 @@ class Starter:
     formulary: Formulary
     target: Target
     cautions: Sequence[Criterion] = ()
+    current: Regimen | None = None
 
     def courses(self, scores: Sequence[Score]) -> list[Course]:
         # A total over the course has no level to reach, and an effect lags behind the level.
@@ -62,6 +63,8 @@ class Starter:
     def _on_time(self, score: Score) -> Course:
         """A longer interval need not be waited out once the level has fallen to its trough."""
         usual = self.outlook.usual_course(score.regimen)
+        if self._above(score.medians) or (self.current and self.current.same_order(score.regimen)):
+            return usual
         for interval_h in self.formulary.intervals_h:
             start_h = self.outlook.due_h(interval_h)
             if start_h < usual.start_h and self._level(start_h) * NEAR < score.medians[TROUGH]:
@@ -150,7 +153,7 @@ class Starter:
 
     @cached_property
     def _washout(self) -> tuple[Floats, Floats]:
-        """The median level if nothing more is given, on a grid that widens as the curve flattens."""
+        """The median level if nothing more is given, on a grid that widens with time."""
         horizon_h = LONGEST_PAUSE_H + max(self.formulary.intervals_h)
         times_h = self.outlook.now_h + horizon_h * np.linspace(0.0, 1.0, 65) ** 2
         return times_h, median(self.outlook.levels([], times_h))

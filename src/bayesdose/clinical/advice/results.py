@@ -76,6 +76,7 @@ class LevelFit:
 
     time: datetime
     value: float
+    unit: str
     # 1: below `value`; -1: above it; 0: measured.
     censor: int
     since_dose_h: float | None
@@ -102,9 +103,12 @@ class Surprise:
 
     time: datetime
     value: float
+    censor: int
     expected: Summary
     tail_probability: float
     probably_invalid: bool
+    # The user has decided to use it.
+    included: bool
     explanations: tuple[Explanation, ...]
 
 
@@ -123,7 +127,7 @@ class NextLevel:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TwoLevel:
-    """The Sawchuk-Zaske result. `auc24` is at steady state on the dose and interval given."""
+    """The Sawchuk-Zaske result, in mg/L. `auc24` is at steady state on the dose and interval given."""
 
     times: tuple[datetime, datetime]
     steady_state: bool
@@ -159,6 +163,8 @@ class Schedule:
     level: float
     applies: str
     doses: tuple[ScheduledDose, ...]
+    # The end of the last dose's interval.
+    until: datetime
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -1,0 +1,205 @@
+"""Questions to a posterior that is already in hand: any regimen, its curve, a schedule."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cached_property
+
+from bayesdose.arrays import Floats
+from bayesdose.clinical.advice.curve import make_curve
+from bayesdose.clinical.advice.estimate import Estimate
+from bayesdose.clinical.advice.next_level import next_level
+from bayesdose.clinical.advice.results import Curve, NextLevel, Option, Schedule
+from bayesdose.clinical.advice.schedule import clock_times, make_schedule
+from bayesdose.clinical.protocol import Protocol
+from bayesdose.clinical.protocol_file import LONGEST_INTERVAL_H, SHORTEST_INTERVAL_H
+from bayesdose.clinical.protocol_targets import auc_unit_words
+from bayesdose.dosing import ranking, starting
+from bayesdose.dosing.outlook import Outlook
+from bayesdose.dosing.ranking import Score, summaries
+from bayesdose.dosing.regimens import Course, Formulary, Regimen, exceeds
+from bayesdose.dosing.schedule import Applies
+from bayesdose.dosing.targets import AUC24, TROUGH, Criterion, Measure
+from bayesdose.errors import InputError
+from bayesdose.model.definition import Model
+from bayesdose.tables.clock import to_utc
+
+# The next 24 hours are reported but never judged, so fewer draws serve.
+_NEXT_DAY_DRAWS = 384
+_MAX_MG = 1e7
+
+
+@dataclass(frozen=True, eq=False)
+class Bedside:
+    """Any number of threads may ask at once."""
+
+    estimate: Estimate
+    formulary: Formulary
+    current: Regimen | None
+
+    @property
+    def protocol(self) -> Protocol:
+        return self.estimate.protocol
+
+    @property
+    def models(self) -> tuple[Model, ...]:
+        return self.estimate.models
+
+    def score(
+        self,
+        amount_mg: float,
+        interval_h: float,
+        over_h: float | None = None,
+        *,
+        load_mg: float | None = None,
+        start: datetime | None = None,
+    ) -> Option:
+        """Score any regimen. Its `breaches` name the protocol's limits that it breaks.
+
+        The infusion time, load and start that are left out are chosen as for the ranked regimens.
+        A load of zero means none.
+        """
+        _require("amount", amount_mg, 1e-9, _MAX_MG, "mg")
+        _require("interval", interval_h, SHORTEST_INTERVAL_H, LONGEST_INTERVAL_H, "h")
+        regimen = self.formulary.regimen(amount_mg, interval_h)
+        over_h = min(regimen.over_h, interval_h) if over_h is None else over_h
+        _require("infusion time", over_h, 0.0, interval_h, "h")
+        scores = self.scores([replace(regimen, over_h=over_h)])
+        (course,) = self._starter.courses(scores)
+        if start is not None:
+            start_h = self.estimate.hours(self._moment(start))
+            if abs(start_h - course.start_h) > 1 / 60:
+                course = Course(course.regimen, start_h)
+        if load_mg is not None:
+            _require("load", load_mg, 0.0, _MAX_MG, "mg")
+            load_over_h = self.formulary.infusion.hours(load_mg)
+            course = replace(course, load_mg=load_mg or None, load_over_h=load_over_h)
+        return self.options(scores, [course])[0]
+
+    def scores(self, regimens: Sequence[Regimen]) -> list[Score]:
+        target, cautions = self.protocol.target, self.protocol.cautions
+        reported = (AUC24, target.peak, TROUGH)
+        return ranking.score(
+            self.estimate.outlook, regimens, target, cautions=cautions, measures=reported
+        )
+
+    def options(
+        self, scores: Sequence[Score], courses: Sequence[Course] | None = None
+    ) -> list[Option]:
+        courses = courses or self._starter.courses(scores)
+        next_days = summaries(self._next_day.next_auc24(courses))
+        options = []
+        for score, course, next_auc24 in zip(scores, courses, next_days, strict=True):
+            regimen, clock = score.regimen, self.estimate.clock
+            found = {measure: summaries(draws[None])[0] for measure, draws in score.draws.items()}
+            options.append(
+                Option(
+                    amount_mg=regimen.amount_mg,
+                    interval_h=regimen.interval_h,
+                    over_h=regimen.over_h,
+                    daily_mg=regimen.daily_mg,
+                    continuous=regimen.continuous,
+                    p_within=score.p_within,
+                    p_below=score.p_below,
+                    p_above=score.p_above,
+                    auc24=found.pop(AUC24),
+                    peak=found.pop(self.protocol.target.peak),
+                    trough=found.pop(TROUGH),
+                    others={_name(measure): summary for measure, summary in found.items()},
+                    next_dose=clock(course.start_h),
+                    load_mg=course.load_mg,
+                    load_over_h=course.load_over_h if course.load_mg else None,
+                    maintenance_from=clock(course.maintenance_from_h),
+                    pause_h=course.pause_h,
+                    next_auc24=next_auc24,
+                    current=self.current is not None and regimen.same_order(self.current),
+                    cautions=tuple(self._caution(each, score) for each in score.cautions),
+                    breaches=tuple(self._breaches(course)),
+                )
+            )
+        return options
+
+    def auc24_draws(self, option: Option) -> Floats:
+        """Return equally weighted draws of the AUC24 at steady state."""
+        return self.estimate.outlook.exposures([option.regimen], [AUC24])[AUC24][0]
+
+    def curve(self, plan: Option | Schedule | None = None) -> Curve:
+        """Return the concentration so far, and from now on under a plan or with no more doses."""
+        return make_curve(self.estimate, self._course(plan) if isinstance(plan, Option) else plan)
+
+    def next_level(self, option: Option) -> NextLevel | None:
+        """Return the best time for a level on this regimen, or None if no time is feasible."""
+        return next_level(self.estimate, self.formulary, self._course(option))
+
+    def schedule(
+        self, first: datetime, interval_h: float, level: float, applies: Applies, count: int = 4
+    ) -> Schedule:
+        """Choose doses at a regular interval, each to reach `level` at the time that `applies`."""
+        _require("interval", interval_h, SHORTEST_INTERVAL_H, LONGEST_INTERVAL_H, "h")
+        zone = self.estimate.record.zone
+        return self.schedule_at(
+            clock_times(self._moment(first), interval_h, count, zone), level, applies
+        )
+
+    def schedule_at(self, times: Sequence[datetime], level: float, applies: Applies) -> Schedule:
+        """Choose a dose for each time but the last, which only ends the last interval."""
+        moments = [self._moment(time) for time in times]
+        return make_schedule(self.estimate, self.formulary, moments, level, applies)
+
+    @cached_property
+    def _starter(self) -> starting.Starter:
+        outlook, protocol = self.estimate.outlook_of(starting.DRAWS), self.protocol
+        return starting.Starter(
+            outlook, self.formulary, protocol.target, protocol.cautions, self.current
+        )
+
+    @cached_property
+    def _next_day(self) -> Outlook:
+        return self.estimate.outlook_of(_NEXT_DAY_DRAWS)
+
+    def _course(self, option: Option) -> Course:
+        start_h = max(self.estimate.hours(option.next_dose), self.estimate.outlook.now_h)
+        return Course(option.regimen, start_h, option.load_mg, option.load_over_h or 0.0)
+
+    def _moment(self, time: datetime) -> datetime:
+        """A time without a zone is on the ward's clock."""
+        record = self.estimate.record
+        moment = to_utc(time, record.zone, "Dose time")
+        # Clock times are shown to the minute.
+        if (record.now - moment).total_seconds() >= 60:
+            problem = f"{record.show(moment)} is before now ({record.show(record.now)})"
+            raise InputError("Dose time", problem, "Enter doses that were given in the record")
+        if (moment - record.now).days > 10 * 366:
+            raise InputError("Dose time", f"{record.show(moment)} is years away", "Check the date")
+        return max(moment, record.now)
+
+    def _breaches(self, course: Course) -> list[str]:
+        limits, found = self.formulary, self.formulary.breaches(course.regimen)
+        if course.load_mg and exceeds(course.load_mg, limits.max_load_mg):
+            found.append(f"a load of at most {limits.max_load_mg:g} mg")
+        if not found and not self._starter.allows(course):
+            found.append(f"at most {limits.max_daily_mg:g} mg in 24 h, with loads and past doses")
+        return found
+
+    def _caution(self, criterion: Criterion, score: Score) -> str:
+        value, unit = score.medians[criterion.measure], self.protocol.unit
+        side, limit = (
+            ("over", criterion.at_most)
+            if value > criterion.at_most
+            else ("under", criterion.at_least)
+        )
+        if criterion.measure == AUC24:
+            return f"AUC24 {side} {limit:g} {auc_unit_words(unit)}"
+        return f"{criterion.measure.kind} {side} {limit:g} {unit}"
+
+
+def _name(measure: Measure) -> str:
+    return f"{measure.output}_{measure.kind}" if measure.output else measure.kind
+
+
+def _require(name: str, value: float, low: float, high: float, unit: str) -> None:
+    if math.isnan(value) or not low <= value <= high:
+        remedy = f"Use at least {low:g} {unit}" if value < low else f"Use at most {high:g} {unit}"
+        remedy = "Use more than zero" if value < low < 1e-6 and low else remedy
+        raise InputError("Regimen", f"the {name} of {value:g} {unit} is out of range", remedy)

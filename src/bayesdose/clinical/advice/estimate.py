@@ -1,0 +1,178 @@
+"""A record's posterior under its models, set up to look ahead in the protocol's units."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from typing import Self
+
+from bayesdose.clinical.covariates import derive
+from bayesdose.clinical.history import History, build_history, output_unit, route_index
+from bayesdose.clinical.protocol import Protocol
+from bayesdose.clinical.quantities import Course
+from bayesdose.clinical.record import HOUR, Dose, Record
+from bayesdose.dosing.member import Member, Reading, Scales
+from bayesdose.dosing.outlook import Outlook
+from bayesdose.dosing.regimens import DAY_H
+from bayesdose.errors import InputError, suggest
+from bayesdose.events.build import hide_levels
+from bayesdose.individual.averaging import Average, average
+from bayesdose.individual.strength import STANDARD, Strength
+from bayesdose.individual.update import update
+from bayesdose.model.definition import Model
+from bayesdose.units import MOLAR_MASS, convert, convertible
+
+# A new dose is put at the next quarter of an hour, which is the same instant in every zone.
+_QUARTER = timedelta(minutes=15)
+_FORESEEN_H = 7 * DAY_H
+_PRIOR_DRAWS = 512
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Estimate:
+    """Hours count from the record's start. The posterior is found when it is first asked for."""
+
+    record: Record
+    protocol: Protocol
+    histories: tuple[History, ...]
+    strength: Strength
+    seed: int
+    effective_draws: int = 2000
+
+    @property
+    def models(self) -> tuple[Model, ...]:
+        return tuple(history.model for history in self.histories)
+
+    @cached_property
+    def average(self) -> Average:
+        # The key keeps the draws from depending on what the patient is called.
+        settings = {"strength": self.strength, "seed": self.seed, "key": "patient"}
+        return average(
+            [
+                update(each.model, each.events, draws=self.effective_draws, **settings)
+                for each in self.histories
+            ]
+        )
+
+    @cached_property
+    def members(self) -> tuple[Member, ...]:
+        now_h = self.hours(self.record.now)
+        return tuple(
+            Member(posterior, now_h, self._scales(history), self._changes(history.model))
+            for posterior, history in zip(self.average.posteriors, self.histories, strict=True)
+        )
+
+    @cached_property
+    def outlook(self) -> Outlook:
+        return self.outlook_of(None)
+
+    @cached_property
+    def population(self) -> "Estimate":
+        """The same patient before any level is known."""
+        if not any(posterior.levels for posterior in self.average.posteriors):
+            return self
+        blind = tuple(replace(each, events=hide_levels(each.events)) for each in self.histories)
+        return replace(self, histories=blind, strength=STANDARD, effective_draws=_PRIOR_DRAWS)
+
+    @property
+    def doses_end_h(self) -> float:
+        """When the course ends, if the target is a total over a course of fixed length."""
+        lengths = [m.at for m in self.protocol.target.measures if m.kind == "cumulative_auc"]
+        return min(lengths, default=math.inf) + (0.0 if self.record.given else self.outlook.ready_h)
+
+    def outlook_of(self, draws: int | None) -> Outlook:
+        now = self.record.now
+        ready = now + (datetime.min.replace(tzinfo=UTC) - now) % _QUARTER
+        # A pump's rate can change at once, and must, or the curve would show a gap.
+        ready = now if any(dose.running for dose in self.record.doses) else ready
+        return Outlook.mix(self.members, self.average.weights, self.hours(ready), draws)
+
+    def varied(self, record: Record, strength: Strength | None = None) -> Self:
+        """Return the estimate from another version of the record, under the same models."""
+        histories = tuple(build_history(record, model) for model in self.models)
+        return replace(self, record=record, histories=histories, strength=strength or self.strength)
+
+    def hours(self, time: datetime) -> float:
+        return (time.astimezone(UTC) - self._origin) / HOUR
+
+    def clock(self, hours: float) -> datetime:
+        moment = self._origin + timedelta(seconds=hours * 3600 + 0.5)
+        return moment.replace(microsecond=0).astimezone(self.record.zone)
+
+    def in_unit(self, value: float, unit: str) -> float | None:
+        """Convert a concentration to the protocol's unit. None: it is not a concentration."""
+        molar_mass = MOLAR_MASS.get(self.record.drug)
+        if not convertible(unit, self.protocol.unit, molar_mass):
+            return None
+        return convert(value, unit, self.protocol.unit, molar_mass=molar_mass)
+
+    @property
+    def _origin(self) -> datetime:
+        return self.histories[0].clock.origin
+
+    def _scales(self, history: History) -> Scales:
+        model, protocol = history.model, self.protocol
+        given = self.record.given
+        route = protocol.route or (given[-1].route if given else None)
+        try:
+            index = route_index(model, route)
+        except InputError as error:
+            remedy = f"Set its route to one of: {', '.join(r.name for r in model.routes)}"
+            raise InputError(f"Protocol {protocol.name}, route", error.problem, remedy) from None
+        named = {measure.output for measure in protocol.target.measures if measure.output}
+        return Scales(
+            hours_per_unit=history.clock.hours_per_unit,
+            amount_per_mg=history.amount_per_mg,
+            route=index,
+            concentration=self._concentration(model),
+            outputs={name: self._effect(model, name) for name in named},
+        )
+
+    def _concentration(self, model: Model) -> Reading:
+        """Take the first output that is a concentration, and a measured one before any other."""
+        for index in sorted(range(len(model.outputs)), key=lambda i: not model.outputs[i].error):
+            if factor := self.in_unit(1.0, output_unit(model, index)):
+                return Reading(index, factor)
+        raise InputError(
+            f"Model {model.name}, outputs",
+            f"none can be converted to the protocol's {self.protocol.unit}",
+            "Add an output for the concentration, with its unit",
+        )
+
+    def _effect(self, model: Model, name: str) -> Reading:
+        where = f"Protocol {self.protocol.name}, target.effect"
+        names = [output.name for output in model.outputs]
+        folded = [each.lower() for each in names]
+        if name.lower() not in folded:
+            raise InputError(where, f"{model.name} has no output {name!r}", suggest(name, names))
+        index, unit = folded.index(name.lower()), self.protocol.effect_unit
+        return Reading(index, convert(1.0, output_unit(model, index), unit, where) if unit else 1.0)
+
+    def _changes(self, model: Model) -> tuple[tuple[float, Mapping[str, float]], ...]:
+        """Carry the covariates that follow the day of the course on into the coming week."""
+        record, names = self.record, _by_course_day(model, self.record.covariates)
+        if not names:
+            return ()
+        begun = record.given or (Dose(time=record.now, amount_mg=1.0, ordered_mg=1.0),)
+        later = replace(record, doses=begun, now=record.now + _FORESEEN_H * HOUR)
+        timelines, now_h = derive(Course(later), model).timelines, self.hours(record.now)
+        changes: dict[float, dict[str, float]] = {}
+        for name in names:
+            for before_h, value in zip(*(each.tolist() for each in timelines[name]), strict=True):
+                if before_h > -_FORESEEN_H:
+                    changes.setdefault(round(now_h + _FORESEEN_H + before_h, 9), {})[name] = value
+        return tuple(sorted(changes.items()))
+
+
+def _by_course_day(model: Model, stated: Mapping[str, object]) -> Sequence[str]:
+    occasions = {effect.per for effect in model.effects}
+    return [
+        covariate.name
+        for covariate in model.covariates
+        if (
+            "course_day" in covariate.derivation.names
+            if covariate.derivation
+            else covariate.name in occasions and covariate.name.upper() not in stated
+        )
+    ]

@@ -1,0 +1,52 @@
+"""Each level beside what the population, and then the patient's own posterior, predicts."""
+
+import numpy as np
+
+from bayesdose.arrays import Floats
+from bayesdose.clinical.advice.estimate import Estimate
+from bayesdose.clinical.advice.results import LevelFit
+from bayesdose.clinical.record import HOUR, Record
+from bayesdose.dosing.ranking import summaries
+from bayesdose.summary import Summary
+
+_DRAWS = 512
+
+
+def level_fits(record: Record, estimate: Estimate | None = None) -> tuple[LevelFit, ...]:
+    """Without an estimate, the levels are listed with no predictions."""
+    blank: list[Summary | None] = [None] * len(record.levels)
+    population = _predicted(estimate.population) if estimate and record.levels else blank
+    individual = _predicted(estimate) if estimate and record.levels else blank
+    fits = []
+    for level, before, after in zip(record.levels, population, individual, strict=True):
+        dose = record.dose_before(level.time)
+        converted = estimate.in_unit(level.value, level.unit) if estimate else None
+        fits.append(
+            LevelFit(
+                time=level.time.astimezone(record.zone),
+                value=level.value if converted is None else converted,
+                unit=estimate.protocol.unit if estimate and converted is not None else level.unit,
+                censor=level.censor,
+                since_dose_h=(level.time - dose.time) / HOUR if dose else None,
+                excluded=level.excluded,
+                population=before,
+                individual=after,
+            )
+        )
+    return tuple(fits)
+
+
+def _predicted(estimate: Estimate) -> list[Summary | None]:
+    """Only concentrations are predicted, and only those that have a row in the history."""
+    rows = {id(each.model): np.array(each.level_rows) for each in estimate.histories}
+    parts: list[Floats] = []
+    for member in estimate.outlook_of(_DRAWS).members:
+        posterior, (output, factor) = member.posterior, member.scales.concentration
+        found = posterior.simulator.predict(0, posterior.population, posterior.effects)
+        own = rows[id(posterior.model)]
+        known = (own >= 0) & (posterior.events.output[own] == output)
+        columns = np.searchsorted(found.row[: found.starts[1]], own[known])
+        parts.append(np.full((len(own), member.size), np.nan))
+        parts[-1][known] = found.value.reshape(member.size, -1).T[columns] * factor
+    found_summaries = summaries(np.concatenate(parts, axis=1))
+    return [None if np.isnan(each.q50) else each for each in found_summaries]

@@ -1,0 +1,85 @@
+"""A dose-by-dose schedule on the ward's clock."""
+
+import math
+from collections.abc import Sequence
+from datetime import UTC, datetime, tzinfo
+from itertools import pairwise
+
+import numpy as np
+
+from bayesdose.clinical.advice.estimate import Estimate
+from bayesdose.clinical.advice.results import Schedule, ScheduledDose
+from bayesdose.clinical.record import HOUR
+from bayesdose.dosing import schedule
+from bayesdose.dosing.ranking import summaries
+from bayesdose.dosing.regimens import DAY_H, Formulary
+from bayesdose.dosing.schedule import Applies
+from bayesdose.errors import InputError
+
+MAX_DOSES = 48
+
+
+def clock_times(first: datetime, interval_h: float, count: int, zone: tzinfo) -> list[datetime]:
+    """Return the times of the doses, and then the end of the last interval.
+
+    A round of doses that repeats daily keeps its clock times when the clocks change.
+    """
+    _check_count(count)
+    start = first.astimezone(zone if DAY_H % interval_h == 0 and interval_h >= 4 else UTC)
+    return [first, *((start + n * interval_h * HOUR).astimezone(UTC) for n in range(1, count + 1))]
+
+
+def make_schedule(
+    estimate: Estimate,
+    formulary: Formulary,
+    times: Sequence[datetime],
+    level: float,
+    applies: Applies,
+) -> Schedule:
+    outlook, times_h = estimate.outlook_of(schedule.DRAWS), [*map(estimate.hours, times)]
+    _check_count(len(times) - 1)
+    shortest_h = min(later - earlier for earlier, later in pairwise(times_h))
+    if formulary.continuous:
+        problem = f"the protocol {estimate.protocol.name} is for a continuous infusion"
+        raise InputError("Schedule", problem, "Name a protocol with single doses")
+    if shortest_h < 1:
+        raise InputError("Schedule", "its times are not an hour or more apart", "Check their order")
+    if times_h[0] < (free_h := outlook.due_h(0.0)) and free_h > outlook.ready_h:
+        problem = f"an infusion runs until {estimate.record.show(estimate.clock(free_h))}"
+        raise InputError("Schedule", problem, "Start it later")
+    if not 0 < level < math.inf:
+        raise InputError("Schedule", f"the target of {level:g} is not above zero", "Correct it")
+    if not (applies in ("trough", "peak") or _within(applies, shortest_h)):
+        remedy = f'Use "trough", "peak", or hours after the dose up to {shortest_h:g}'
+        raise InputError("Schedule", f"the target cannot apply at {applies!r}", remedy)
+
+    peak_after_h = estimate.protocol.target.peak.at
+    doses = []
+    for step in schedule.plan_doses(outlook, formulary, times_h, level, applies, peak_after_h):
+        predicted, peak = summaries(np.stack([step.level, step.peak]))
+        doses.append(
+            ScheduledDose(
+                time=estimate.clock(step.dose.time_h),
+                amount_mg=step.dose.amount_mg,
+                over_h=step.dose.over_h,
+                target_time=estimate.clock(step.target_h),
+                predicted=predicted,
+                peak=peak,
+                limited_by=step.limited_by,
+            )
+        )
+    return Schedule(
+        level=level,
+        applies=applies if isinstance(applies, str) else f"{applies:g} h after the dose",
+        doses=tuple(doses),
+        until=estimate.clock(times_h[-1]),
+    )
+
+
+def _within(applies: Applies, shortest_h: float) -> bool:
+    return not isinstance(applies, str) and 1 / 60 <= applies <= shortest_h
+
+
+def _check_count(count: int) -> None:
+    if not 1 <= count <= MAX_DOSES:
+        raise InputError("Schedule", f"it has {count} doses", f"Ask for 1 to {MAX_DOSES}")

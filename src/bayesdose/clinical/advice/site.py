@@ -1,0 +1,82 @@
+"""Apply a protocol to a record: which one, whether it covers the patient, and what it offers."""
+
+from collections.abc import Iterator
+
+from bayesdose.clinical.equations import ADULT_YEARS
+from bayesdose.clinical.protocol import Protocol
+from bayesdose.clinical.protocol_file import parse_protocol, protocol_for_age
+from bayesdose.clinical.quantities import quantities
+from bayesdose.clinical.record import Record
+from bayesdose.dosing.regimens import Formulary
+from bayesdose.errors import InputError
+from bayesdose.findings import Finding
+
+_OBESE_OVER_IDEAL = 1.2
+# The MIC at which vancomycin's AUC target stands for the guideline's AUC/MIC.
+_ASSUMED_MIC_MG_L = 1.0
+
+
+def default_protocol(record: Record) -> Protocol:
+    return protocol_for_age(record.drug, record.patient.age_years)
+
+
+def protocol_for(record: Record, protocol: Protocol | None) -> Protocol:
+    """A measured MIC replaces the protocol's only if it is higher: it never lowers a dose."""
+    protocol = protocol or default_protocol(record)
+    if protocol.drug != record.drug:
+        raise InputError(
+            f"Protocol {protocol.name}",
+            f"it is for {protocol.drug}, and the record is of {record.drug}",
+            f"Name a protocol for {record.drug}",
+        )
+    measured = record.patient.mic_mg_l
+    if measured and protocol.mic_mg_l and measured > protocol.mic_mg_l:
+        return parse_protocol(protocol.text, f"Protocol {protocol.name}", mic_mg_l=measured)
+    return protocol
+
+
+def dosing_weight(record: Record, protocol: Protocol) -> tuple[float | None, str]:
+    """Return the weight by which the protocol doses, and its kind."""
+    if protocol.dosing_weight == "adjusted" and (record.patient.age_years or 0) >= ADULT_YEARS:
+        known = quantities(record)
+        if "adjusted_weight" not in known:
+            problem = f"the protocol {protocol.name} doses by adjusted weight"
+            raise InputError("Patient file", problem, "Give the weight, height and sex")
+        if known["weight"] > _OBESE_OVER_IDEAL * known["ideal_weight"]:
+            return known["adjusted_weight"], "adjusted"
+    return (record.weight_kg[-1].value if record.weight_kg else None), "actual"
+
+
+def protocol_findings(
+    record: Record, protocol: Protocol, formulary: Formulary
+) -> Iterator[Finding]:
+    age, (youngest, below) = record.patient.age_years, protocol.ages_years
+    if age is not None and not youngest <= age < below:
+        span = f"from {_age(youngest)}" if age < youngest else f"below {_age(below)}"
+        yield Finding(
+            "outside_protocol",
+            "stop",
+            f"The protocol {protocol.name} is for ages {span}, and the patient is {_age(age)} old. "
+            "Use a protocol for this age.",
+        )
+    elif not formulary.regimens():
+        message = f"The limits of {protocol.name} leave no regimen for a patient of this weight."
+        yield Finding("no_regimen", "stop", message)
+    measured = record.patient.mic_mg_l or 0.0
+    if protocol.mic_mg_l == measured:
+        yield Finding("mic_used", "note", f"The target uses the MIC of {measured:g} mg/L.")
+    if measured > _ASSUMED_MIC_MG_L and record.drug == "vancomycin":
+        yield Finding(
+            "mic_high",
+            "warning",
+            f"The MIC is {measured:g} mg/L. An AUC24 that is safe for the kidneys is unlikely to "
+            "reach an AUC/MIC of 400: consider another drug.",
+        )
+    elif measured and not protocol.mic_mg_l:
+        yield Finding("mic_unused", "note", f"The target ignores the MIC of {measured:g} mg/L.")
+
+
+def _age(years: float) -> str:
+    if years >= 2:
+        return f"{years // 1:.0f} years"
+    return f"{years * 12 + 1e-6:.3g} months" if years >= 1 / 6 else f"{years * 365.25:.0f} days"

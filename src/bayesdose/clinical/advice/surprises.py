@@ -1,0 +1,242 @@
+"""Levels that the rest of the record does not predict, and what might explain them.
+
+Each explanation is another version of the record. Its probability is its prior chance times the
+marginal likelihood of the levels under it.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+import numpy as np
+
+from bayesdose.arrays import Floats
+from bayesdose.clinical.advice.estimate import Estimate
+from bayesdose.clinical.advice.results import Explanation, Surprise
+from bayesdose.clinical.record import HOUR, Dose, Record
+from bayesdose.dosing.ranking import rank
+from bayesdose.dosing.regimens import Formulary, Regimen
+from bayesdose.errors import NoAnswerError
+from bayesdose.individual.bands import predict
+from bayesdose.individual.influence import influence
+from bayesdose.individual.strength import parse_strength
+from bayesdose.summary import Summary
+
+# The two-sided chance, given the other levels, below which a level is surprising.
+SURPRISING = 0.01
+# Judgements of how often each happens, not measured rates.
+PRIOR_CHANCES = {
+    "as_recorded": 0.85,
+    "wrong_time": 0.05,
+    "missed_dose": 0.04,
+    "real_change": 0.04,
+    "contaminated": 0.02,
+}
+FAULTS = ("missed_dose", "wrong_time", "contaminated")
+# A spoiled sample reads up to this many times too high, or less often too low.
+_SPOILED_RATIO = 20.0
+_DILUTED_SHARE = 0.2
+# After a real change the patient is drawn anew, from a population twice as wide.
+_CHANGED = parse_strength(0.25)
+_MOST_EXPLAINED = 2
+_DRAWS = 1024
+_LEFT_OUT = "left out to weigh it"
+
+
+@dataclass(frozen=True)
+class _Version:
+    code: str
+    description: str
+    estimate: Estimate
+    # The log likelihood of the levels that the estimate leaves out.
+    log_rest: float = 0.0
+
+
+def surprises(
+    estimate: Estimate, formulary: Formulary, current: Regimen | None
+) -> tuple[Surprise, ...]:
+    """Return the most surprising levels, worst first."""
+    found = (_Suspect(estimate, index).explain(formulary, current) for index in _suspects(estimate))
+    return tuple(surprise for surprise in found if surprise)
+
+
+def _suspects(estimate: Estimate) -> list[int]:
+    """Screen with the leading model, which spares an ordinary record any refit."""
+    posterior = estimate.average.best
+    conflict = posterior.conflict
+    # This sum is at least the squared score of any one level given the others.
+    if conflict.distance**2 + float(np.square(conflict.residuals).sum()) < 5.0:
+        return []
+    history = estimate.histories[int(np.argmax(estimate.average.weights))]
+    try:
+        ordered = sorted(influence(posterior), key=lambda each: (each.tail_probability, -each.time))
+    except NoAnswerError:
+        return []
+    rows = [each.row for each in ordered if each.tail_probability < 2 * SURPRISING]
+    indices = [history.level_rows.index(row) for row in rows]
+    levels = estimate.record.levels
+    # A level that awaits the user's decision must not hide behind those that have had one.
+    indices.sort(key=lambda index: levels[index].included)
+    return [i for i in indices if estimate.in_unit(1.0, levels[i].unit)][:_MOST_EXPLAINED]
+
+
+class _Suspect:
+    def __init__(self, estimate: Estimate, index: int) -> None:
+        self.estimate, self.index = estimate, index
+        self.record, self.level = estimate.record, estimate.record.levels[index]
+        self.without = estimate.varied(self._keeping(lambda other: other != index))
+        self.per_unit = estimate.in_unit(1.0, self.level.unit) or 1.0
+        self.value = self.level.value * self.per_unit
+
+    def explain(self, formulary: Formulary, current: Regimen | None) -> Surprise | None:
+        curve, noisy, weights, below = self._expected()
+        tail = 2 * {0: min(below, 1 - below), 1: below, -1: 1 - below}[self.level.censor]
+        if tail >= SURPRISING:
+            return None
+        high = below > 0.5
+        versions = [
+            _Version("as_recorded", "the record is right", self.estimate),
+            *self._wrong_times(high),
+            *(() if high else self._missed_doses()),
+            self._real_change(),
+            _Version(
+                "contaminated",
+                "the sample was contaminated" if high else "the sample was diluted or mislabelled",
+                self.without,
+                self._log_spoiled(curve, weights),
+            ),
+        ]
+        codes = [version.code for version in versions]
+        logs = np.array(
+            [
+                math.log(PRIOR_CHANCES[version.code] / codes.count(version.code))
+                + _log_evidence(version)
+                for version in versions
+            ]
+        )
+        chances = np.exp(logs - np.logaddexp.reduce(logs))
+        explanations = []
+        for code in dict.fromkeys(codes):
+            own = [i for i, each in enumerate(codes) if each == code]
+            version = versions[max(own, key=lambda i: logs[i])]
+            explanations.append(_explanation(version, chances[own].sum(), formulary, current))
+        return Surprise(
+            time=self.level.time.astimezone(self.record.zone),
+            value=self.value,
+            censor=self.level.censor,
+            expected=Summary.of(noisy, weights),
+            tail_probability=max(tail, 0.0),
+            probably_invalid=sum(e.probability for e in explanations if e.code in FAULTS) > 0.5,
+            included=self.level.included,
+            explanations=tuple(sorted(explanations, key=lambda each: -each.probability)),
+        )
+
+    def _expected(self) -> tuple[Floats, Floats, Floats, float]:
+        """Return draws of the true and the measured level, their weights, and P(level <= it)."""
+        average, curves, noisy, below = self.without.average, [], [], 0.0
+        for member, history, weight in zip(
+            self.without.members, self.without.histories, average.weights, strict=True
+        ):
+            predicted, factor = predict(member.posterior), member.scales.concentration.factor
+            column = int(np.searchsorted(predicted.rows, history.level_rows[self.index]))
+            curves.append(predicted.curve[:, column] * factor)
+            noisy.append(predicted.new_levels()[:, column] * factor)
+            levels = np.full(len(predicted.rows), self.value / factor)
+            below += weight * float(predicted.cdf(levels)[column])
+        return average.mix(curves), average.mix(noisy), average.draw_weights, below
+
+    def _log_spoiled(self, curve: Floats, weights: Floats) -> float:
+        """A spoiled reading is log-uniform above or below the true level."""
+        value, width = max(self.value, 1e-12), math.log(_SPOILED_RATIO)
+        place = np.log(value / np.maximum(curve, 1e-12)) / width
+        if self.level.censor:
+            below = _DILUTED_SHARE * np.clip(place + 1, 0, 1)
+            below += (1 - _DILUTED_SHARE) * np.clip(place, 0, 1)
+            chance = float(weights @ (below if self.level.censor == 1 else 1 - below))
+            return math.log(max(chance, 1e-4))
+        shares = np.where(place > 0, 1 - _DILUTED_SHARE, _DILUTED_SHARE) * (np.abs(place) <= 1)
+        # Evidence is a density in the first model's unit. The floor covers a slip of unit.
+        in_model = value / self.without.members[0].scales.concentration.factor
+        return math.log(max(float(weights @ shares), 1e-3) / (in_model * width))
+
+    def _wrong_times(self, high: bool) -> Iterator[_Version]:
+        record, level = self.record, self.level
+        before = record.dose_before(level.time)
+        after = next((dose for dose in record.given if dose.time >= level.time), None)
+        times: list[datetime] = []
+        if before and not before.continuous:
+            if high:
+                times += [before.end + 0.25 * HOUR, before.end + (level.time - before.end) / 2]
+            else:
+                times += [
+                    before.time,
+                    min(level.time + 12 * HOUR, after.time if after else record.now),
+                ]
+        if high and after and not after.continuous and after.time - level.time <= 3 * HOUR:
+            times.append(min(after.end, record.now))
+        for time in times:
+            if time > record.start and abs(time - level.time) >= 0.5 * HOUR:
+                moved = [*record.levels]
+                moved[self.index] = replace(level, time=time)
+                levels = tuple(sorted(moved, key=lambda each: each.time))
+                description = f"it was drawn at another time, such as {record.show(time)}"
+                yield self._version("wrong_time", description, replace(record, levels=levels))
+
+    def _missed_doses(self) -> Iterator[_Version]:
+        record = self.record
+        earlier = [dose for dose in record.given if dose.time < self.level.time]
+        for missed in earlier[-2:] if len(earlier) > 1 else ():
+            doses = tuple(_missed(dose) if dose is missed else dose for dose in record.doses)
+            varied = replace(record, doses=doses)
+            # A level before any dose would drop out, and the evidence would not be comparable.
+            if all(level.time > varied.start for level in record.used_levels):
+                description = f"the dose of {record.show(missed.time)} was not given"
+                yield self._version("missed_dose", description, varied)
+
+    def _real_change(self) -> _Version:
+        since = self.estimate.varied(self._keeping(lambda other: other >= self.index), _CHANGED)
+        if all(level.time >= self.level.time for level in self.record.used_levels):
+            return _Version("real_change", "the patient is unlike the models' patients", since)
+        earlier = self.estimate.varied(self._keeping(lambda other: other < self.index))
+        description = "the patient has changed since the earlier levels"
+        return _Version("real_change", description, since, earlier.average.log_evidence)
+
+    def _version(self, code: str, description: str, record: Record) -> _Version:
+        return _Version(code, description, self.estimate.varied(record))
+
+    def _keeping(self, keeps: Callable[[int], bool]) -> Record:
+        levels = (
+            level if keeps(index) else replace(level, excluded=_LEFT_OUT)
+            for index, level in enumerate(self.record.levels)
+        )
+        return replace(self.record, levels=tuple(levels))
+
+
+def _missed(dose: Dose) -> Dose:
+    return replace(dose, amount_mg=0.0)
+
+
+def _log_evidence(version: _Version) -> float:
+    try:
+        return version.estimate.average.log_evidence + version.log_rest
+    except NoAnswerError:
+        return -math.inf
+
+
+def _explanation(
+    version: _Version, probability: float, formulary: Formulary, current: Regimen | None
+) -> Explanation:
+    estimate, protocol, best = version.estimate, version.estimate.protocol, None
+    if math.isfinite(_log_evidence(version)) and not estimate.average.conflict.gross:
+        outlook, regimens = estimate.outlook_of(_DRAWS), formulary.regimens()
+        best = rank(
+            outlook, regimens, protocol.target, current=current, cautions=protocol.cautions
+        )[0]
+    return Explanation(
+        code=version.code,
+        description=version.description,
+        probability=float(probability),
+        best=best.regimen if best else None,
+        p_within=best.p_within if best else None,
+    )
