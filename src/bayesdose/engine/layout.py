@@ -127,7 +127,7 @@ def _lay_out_block(work: Workspace, lane: int, block: int, first_slot: int) -> i
     if _cancels_doses(work, block):
         cancel_doses(work, cursor)
     is_cycle = plan.block_kind[block] == CYCLE
-    cursor.now, cursor.tick = plan.block_start[block], 1.0
+    cursor.lane, cursor.now, cursor.tick = lane, plan.block_start[block], 1.0
     if is_cycle:
         cursor = cursor_at(work, LANES)
         cancel_doses(work, cursor)
