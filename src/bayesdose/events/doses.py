@@ -37,7 +37,7 @@ def read_doses(sheet: Sheet, model: Model, mdv: Floats) -> Doses:
         "EVID", range(5), "Write 0 (level), 1 (dose), 2 (other), 3 (reset) or 4 (reset and dose)"
     )
     # NONMEM's rule for a table without EVID.
-    gives_drug = (np.nan_to_num(amount) != 0) | ((steady_state > 0) & (rate != 0))
+    gives_drug = (np.nan_to_num(amount) != 0) | (steady_state > 0)
     implied = np.where(gives_drug, Evid.DOSE, np.where(mdv == 1, Evid.OTHER, Evid.OBSERVATION))
     kind = np.where(np.isnan(evid), implied, evid).astype(np.int64)
     dose = is_dose(kind)
@@ -48,6 +48,12 @@ def read_doses(sheet: Sheet, model: Model, mdv: Floats) -> Doses:
             "{cell} stands on a row that is not a dose",
             f"Give the dose a row of its own with EVID 1 and an AMT, or leave {name} empty here",
         )
+    sheet.refuse(
+        np.isnan(evid) & ~dose & (rate != 0),
+        "RATE",
+        "{cell} stands on a row with no amount",
+        "Give AMT for an infusion, or leave RATE empty on a row that is not a dose",
+    )
     rate = np.where(dose, rate, 0.0)
     duration = np.nan_to_num(sheet.numbers("DUR", units.time, dose))
     written_interval = np.nan_to_num(sheet.numbers("II", units.time, dose))

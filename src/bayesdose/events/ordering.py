@@ -168,9 +168,13 @@ class _Runs:
         # Without a second dose, the sign is a second series of one output from the same start.
         measured = ~np.isnan(levels.value[self.rows])
         output = earliest(measured, levels.output[self.rows].astype(np.float64))
-        series = throughout(np.add.reduceat(measured.astype(np.int64), first) > 1)
+        series = throughout(np.isfinite(output))
         restarts |= series & (begin == np.roll(begin, 1)) & (output == np.roll(output, 1))
-        if restarts.any():
+        # In a table that is shuffled throughout, a few subjects look like that by chance.
+        disordered = np.unique(self.clock[first][~_changes(self.clock[first])])
+        shuffled = len(first) - self.clock[-1] - 1 > len(self.run) / 5
+        by_chance = shuffled and len(np.unique(self.clock[first][restarts])) < len(disordered) / 4
+        if restarts.any() and not by_chance:
             second = int(np.argmax(restarts))
             self._restart(second - 1, second)
 

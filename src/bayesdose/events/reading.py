@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesdose.arrays import Floats, Ints
+from bayesdose.arrays import Bools, Floats, Ints
 from bayesdose.errors import InputError, suggest
 from bayesdose.events.covariates import fill_gaps
 from bayesdose.events.doses import Doses, read_doses
@@ -175,7 +175,7 @@ def _check_covered(
         )
 
 
-def _instant(model: Model, doses: Doses) -> np.ndarray:
+def _instant(model: Model, doses: Doses) -> Bools:
     """Mark the doses that reach the circulation at once."""
     direct = np.array([r.into != "depot" and r.lag is None for r in model.routes] + [False])
     bolus = (doses.amount > 0) & (doses.rate == 0) & (doses.duration == 0)

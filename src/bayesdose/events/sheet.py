@@ -174,7 +174,9 @@ class Sheet:
         marked[table.matching([lambda t: t[:1] == "#" or (column_c and t in ("C", "c"))])] = True
         # A lone text, such as a footer or NONMEM's TABLE NO. 1, cannot be an event.
         if len(table.header) > 1 and "TIME" in self and self.headings["TIME"].index:
-            lone = [lambda text: " " in text] + [lambda text: not text] * (len(table.header) - 1)
+            lone = [lambda text: " " in text or text.startswith("```")] + [
+                lambda text: not text
+            ] * (len(table.header) - 1)
             marked[table.matching(lone)] = True
         marked |= self.choice("IGNORE", range(2), "Write 1 to leave a row out, or 0", ~marked) == 1
         self.remark(marked, "rows-left-out", "note", "left out, as a comment or marked to ignore")

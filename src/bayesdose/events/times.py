@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from bayesdose.arrays import Floats, Ints
+from bayesdose.arrays import Bools, Floats, Ints
 from bayesdose.errors import InputError
 from bayesdose.events.sheet import SPAN, Sheet, span_hours
 from bayesdose.tables import clock
@@ -24,6 +24,8 @@ _TICK = timedelta(microseconds=1)
 _HOUR = 3_600_000_000
 _DAY = 24 * _HOUR
 _NO_OFFSET = np.iinfo(np.int64).min
+# A spreadsheet holds a date as days since 1900. These are 1982 and 2064.
+_SERIAL_DAYS = (30_000, 60_000)
 _ISO = re.compile(r"(?:19|20)\d\d-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?Z?", re.ASCII)
 # Between them, these have the dates on which most of the world's clocks change.
 _CHANGING_ZONES = ("America/New_York", "Europe/Paris", "Australia/Sydney", "Pacific/Auckland")
@@ -51,6 +53,12 @@ def read_times(sheet: Sheet, subject: Ints, unit: str) -> Times:
             )
             if not looks_elapsed:
                 return _clock_times(sheet, subject, unit)
+        sheet.refuse(
+            np.array([":" in text for text in texts])[codes] & first[-1].isdigit(),
+            "TIME",
+            "{cell} is a time of day, and other rows have a number",
+            "Write every time in one way",
+        )
     values = sheet.numbers("TIME", unit)
     sheet.refuse(np.isnan(values), "TIME", "the time is missing", "Give each row a time")
     sheet.refuse(
@@ -59,6 +67,13 @@ def read_times(sheet: Sheet, subject: Ints, unit: str) -> Times:
         f"{{cell}} is over the limit of {MAX_TIME:,.0f}",
         f"Give the time in {unit}, or write it as 2026-02-09 20:00",
     )
+    if _SERIAL_DAYS[0] < values.min() and values.max() < _SERIAL_DAYS[1]:
+        sheet.refuse(
+            values == values.min(),
+            "TIME",
+            f"{{cell}} is ambiguous: it may be a spreadsheet's number for a date, or in {unit}",
+            "Format the column as a date and time, or count time from the first dose",
+        )
     if values.max() <= 2400 and (values == np.floor(values)).all() and values.max() >= 100:
         texts, codes = sheet.distinct("TIME")
         if all(len(text) == 4 for text in texts) and any(text[0] == "0" for text in texts):
@@ -195,7 +210,7 @@ def _days(sheet: Sheet) -> tuple[Ints, bool]:
     return np.array(days, dtype=np.int64)[codes], True
 
 
-def _zone_offsets(sheet: Sheet, subject: Ints, ticks: Ints, rows: np.ndarray) -> Ints:
+def _zone_offsets(sheet: Sheet, subject: Ints, ticks: Ints, rows: Bools) -> Ints:
     zones, codes = sheet.parse("TIMEZONE", _zone, None)
     # A subject's zone need stand on only one of its rows.
     named = np.array([zone is not None for zone in zones])[codes]

@@ -34,9 +34,11 @@ _DATE = re.compile(
     r")(?!\d)",
     re.ASCII | re.IGNORECASE,
 )
+# In `2026-02-09 1000 mg` the time is missing.
+_UNIT = r"(?:[mkuµμ]?g|mcg|ml|[muµμ]?mol|i?u|units?)\b"
 _TIME = re.compile(
     r"(?:(?P<word>noon|midday)"
-    r"|(?P<hour>\d{1,2}(?=[:.h]\d| ?[ap]\.?m)|\d\d(?=\d\d))"
+    rf"|(?P<hour>\d{{1,2}}(?=[:.h]\d| ?[ap]\.?m)|\d\d(?=\d\d(?! ?{_UNIT})))"
     r"(?:[:.h]?(?P<minute>\d\d)(?::?(?P<second>\d\d(?:[.,]\d{1,9})?))?)?"
     r"(?: ?(?P<half>[ap])\.?m\b\.?| ?(?:hrs?|h|uhr)\b)?)"
     r"(?: ?(?P<zone>(?:utc|gmt)?[-+](?:0\d|1[0-4])(?::?[0-5]\d)?|z|utc|gmt))?(?![\w:])",
@@ -73,6 +75,11 @@ def moment_parts(text: str) -> tuple[str, str]:
     day, clock = _scan(tidy)
     if max((part.end() for part in (day, clock) if part), default=0) < len(tidy):
         return "", ""
+    if day and clock and clock["zone"] and clock["minute"] and not clock["second"]:
+        iso = tidy[day.end() : clock.start()].upper() == "T" and not clock["half"]
+        if iso:
+            # The T shows that what follows is an offset. On their own, the seconds show it.
+            return day[0], f"{clock['hour']}:{clock['minute']}:00{clock['zone']}"
     return day[0] if day else "", clock[0] if clock else ""
 
 
@@ -104,6 +111,12 @@ def time_of_day(text: str, where: str) -> tuple[timedelta, tzinfo | None]:
     remedy = "Write it as 20:00 or 8:00 PM"
     if not (found := _TIME.fullmatch(_tidy(text))):
         raise InputError(where, f"{quoted(text)} is not a time of day", remedy)
+    if (found["zone"] or "").startswith("-") and not found["second"]:
+        raise InputError(
+            where,
+            f"{quoted(text)} is ambiguous: it could be a span of time, or have a UTC offset",
+            "Write one time, as in 08:00. Give an offset after the seconds, as in 08:00:00-05:00",
+        )
     hour, minute = int(found["hour"] or 12), int(found["minute"] or 0)
     second = float((found["second"] or "0").replace(",", "."))
     valid = minute < 60 and second < 60 and (hour, minute, second) <= (24, 0, 0)

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice, zip_longest
 
 import numpy as np
@@ -130,7 +130,7 @@ class _Shape:
             problem = f"it has {len(row)} cells, and the header has {self.width}"
             raise InputError(f"{self.where}, row {index}", problem, remedy)
 
-    def check_quotes(self, texts: list[str], codes: Ints) -> None:
+    def check_quotes(self, texts: Iterable[str], codes: Ints) -> None:
         for code, text in enumerate(texts):
             if "\n" in text and any(
                 line.count(self.delimiter) >= max(self.width - 2, 1)
@@ -158,6 +158,6 @@ def _columns(rows: Iterator[list[str]], shape: _Shape) -> list[TextColumn]:
         TextColumn([text.strip() for text in index], np.concatenate(part))
         for index, part in zip(indices, parts, strict=True)
     ]
-    for column in columns:
-        shape.check_quotes(*column.distinct())
+    for index, column in zip(indices, columns, strict=True):
+        shape.check_quotes(index, column.codes)
     return columns

@@ -23,7 +23,7 @@ _LEADING = re.compile(
     rf"\s*((?:[<>]=?|[≤≥])?\s*[-+]?[.,]?\d(?:[\d.,']| (?=\d{{3}}(?!\d)))*{_EXPONENT})(.*)",
     re.DOTALL,
 )
-_TYPOGRAPHY = str.maketrans("−–\u00a0\u202f\u2009’", "--   '")
+_TYPOGRAPHY = str.maketrans("−–\u00a0\u202f\u2009’０１２３４５６７８９．", "--   '0123456789.")
 
 
 def is_missing(text: str) -> bool:

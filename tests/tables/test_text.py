@@ -1,0 +1,57 @@
+import csv
+import io
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from bayesdose.errors import InputError
+from bayesdose.tables.cells import text_table
+from bayesdose.tables.text import decode, read_bytes
+from bayesdose.tables.writing import csv_text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("text", ["°C", "×", "ID,TIME,EVé", "José, 5 µg/L, €", "1\u00a0250", ""])
+def test_text_survives_each_encoding(text, encoding):
+    assert decode(text.encode(encoding), "x") == text
+
+
+def test_a_file_over_the_limit_is_refused(tmp_path):
+    (path := tmp_path / "big").write_bytes(b"x" * 101)
+    assert len(read_bytes(path, 101)) == 101
+    with pytest.raises(InputError, match="over the limit"):
+        read_bytes(path, 100)
+
+
+def test_pasted_columns_keep_the_spaces_inside_their_cells():
+    pasted = "Bed 4\nTime               Dose\n9 Feb 2026 08:00   1000 mg\n"
+    table = text_table(pasted, lambda cell: cell in ("Time", "Dose"))
+    assert list(table.records()) == [(3, ["9 Feb 2026 08:00", "1000 mg"])]
+    assert table.titles == ("Bed 4",)
+
+
+@pytest.mark.parametrize(
+    "cell", ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =1", "\t=1", "a;=1", "a\r=1"]
+)
+@pytest.mark.parametrize("delimiter", ",;")
+def test_no_written_cell_is_a_formula(cell, delimiter):
+    rows = csv.reader(io.StringIO(csv_text([cell], [[cell]])), delimiter=delimiter)
+    assert not any(each.strip().startswith(tuple("=+-@")) for row in rows for each in row)
+
+
+def test_numbers_are_written_in_full_and_stay_numbers():
+    row = [1 / 3, np.float64(-0.1), "-5", np.nan, None, "a,b"]
+    assert csv_text("abcdef", [row]) == 'a,b,c,d,e,f\n0.3333333333333333,-0.1,-5,,,"a,b"\n'
+
+
+def test_a_small_table_needs_neither_pandas_nor_arrow(workloads):
+    script = (
+        "import sys; from bayesdose.events.reading import read_events;"
+        "from bayesdose.model.loading import load_model;"
+        "read_events('warfarin.csv', load_model('warfarin.toml'));"
+        "print({'pandas', 'pyarrow'} & set(sys.modules))"
+    )
+    done = subprocess.run([sys.executable, "-c", script], cwd=workloads, capture_output=True)
+    assert done.stdout.strip() == b"set()"
