@@ -46,12 +46,20 @@ class Predictions:
         with np.errstate(divide="ignore"):
             return np.asarray(top + np.log(np.exp(terms - top).sum(axis=0)))
 
-    def new_levels(self) -> Floats:
-        """Return one measurement for each draw and row."""
+    def new_levels(self, *, independent: bool = True) -> Floats:
+        """Return one measurement for each draw and row.
+
+        Unless `independent`, every row gets the same errors. Each row's distribution is as
+        before, but a band over many rows comes out smooth.
+        """
         levels, rng = self.curve.copy(), self.posterior.seed.generator("new levels")
+        state = rng.bit_generator.state
         for family, own in self._families():
-            parts = self.curve[:, own], self.scale[:, own], self.df[:, own]
-            levels[:, own] = residuals.draw(family, *parts, rng)
+            for row in np.flatnonzero(own):
+                if not independent:
+                    rng.bit_generator.state = state
+                parts = self.curve[:, row], self.scale[:, row], self.df[:, row]
+                levels[:, row] = residuals.draw(family, *parts, rng)
         return levels
 
     def cdf(self, levels: Floats) -> Floats:
@@ -128,7 +136,8 @@ def predict_mixed(
         mixture = mixture.thinned(most)
     parts = [predict(*pair) for pair in zip(mixture.posteriors, tables, strict=True)]
     curves = mixture.mix([part.curve for part in parts])
-    return parts[0], mixture.draw_weights, curves, mixture.mix([p.new_levels() for p in parts])
+    levels = mixture.mix([part.new_levels(independent=False) for part in parts])
+    return parts[0], mixture.draw_weights, curves, levels
 
 
 def bands(

@@ -38,7 +38,8 @@ class Conflict:
         overall = _chi_squared_tail(self.distance**2 + float(squares.sum()), count)
         if count == 1:
             return overall
-        return min(1.0, 2 * overall, 2 * count * _chi_squared_tail(float(squares.max()), 1))
+        worst = _any_of(count, _chi_squared_tail(float(squares.max()), 1))
+        return _any_of(2, min(overall, worst))
 
     @property
     def gross(self) -> bool:
@@ -65,6 +66,10 @@ class Conflict:
             f"{float(f'{1 / p_value:.1g}'):,.0f} would be so far out. {advice}"
         )
         return [Finding("prior_conflict", "warning", message)]
+
+
+def _any_of(tries: int, chance: float) -> float:
+    return -math.expm1(tries * math.log1p(-chance)) if chance < 1 else 1.0
 
 
 def _chi_squared_tail(statistic: float, df: int) -> float:

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import lru_cache
+from operator import truediv
 
 import numpy as np
 
@@ -46,7 +47,8 @@ class Peak:
 def find_peaks(patient: Patient, strength: Strength) -> list[Peak]:
     """Return the distinct modes, highest first. Starts that disagree call for more starts."""
     potential = make_potential(patient, strength)
-    starts = _spread(patient.dimensions, _MOST_STARTS) * _START_SD
+    prior_sd = math.sqrt(sum(map(truediv, strength.shares, strength.powers)))
+    starts = _spread(patient.dimensions, _MOST_STARTS) * (_START_SD * prior_sd)
     first = 3 * LANES if _prone_to_modes(patient.simulator.model) else LANES
     points, values = descend(potential, starts[:first])
     if not values.max() < values.min() + 1e-3:
