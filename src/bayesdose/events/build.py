@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from bayesdose.arrays import Bools, Floats, Ints
 from bayesdose.errors import InputError, suggest
@@ -51,7 +51,7 @@ class Reset:
 
 Row = Dose | Level | Mark | Reset
 Timeline = float | Sequence[tuple[float, float]]
-Columns = dict[str, NDArray[Any]]
+Columns = dict[str, Any]
 
 _EVID = {Dose: Evid.DOSE, Level: Evid.OBSERVATION, Mark: Evid.OTHER, Reset: Evid.RESET}
 # The columns that rows carry, each with its value on the rows that do not. That sets its type too.
@@ -101,7 +101,7 @@ def make_events(
     return Events(
         ids=(id,),
         starts=np.array([0, len(order)]),
-        **{name: column[order] for name, column in columns.items()},  # type: ignore[arg-type]
+        **{name: column[order] for name, column in columns.items()},
     )
 
 
@@ -142,7 +142,7 @@ def append(
         )
     size = len(events.time)
     order = np.insert(np.arange(size), places.ravel(), size + np.arange(places.size))
-    joined = {
+    joined: Columns = {
         name: np.concatenate([getattr(events, name), added[name]])[order] for name in _COLUMNS
     }
     return replace(events, starts=events.starts + count * np.arange(subjects + 1), **joined)
@@ -167,12 +167,15 @@ def keep_rows(events: Events, keep: Bools) -> Events:
 
 def concatenate(parts: Sequence[Events]) -> Events:
     """Put the subjects of several Events, made for one model, one after another."""
+    columns: Columns = {
+        name: np.concatenate([getattr(part, name) for part in parts]) for name in _COLUMNS
+    }
     return Events(
         ids=tuple(id for part in parts for id in part.ids),
         starts=_starts(np.concatenate([np.diff(part.starts) for part in parts])),
         findings=tuple(dict.fromkeys(each for part in parts for each in part.findings)),
         origins={id: origin for part in parts for id, origin in part.origins.items()},
-        **{name: np.concatenate([getattr(part, name) for part in parts]) for name in _COLUMNS},
+        **columns,
     )
 
 

@@ -158,4 +158,4 @@ def _outputs(sheet: Sheet, model: Model, observed: Bools) -> Ints:
         sheet.refuse(observed & (index < 0), name, problem, remedy)
     if not outputs and observed.any():
         raise InputError(model.name, "the model has no output", "Add one under [outputs]")
-    return np.maximum(index, 0)
+    return np.asarray(np.maximum(index, 0))

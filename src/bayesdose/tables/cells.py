@@ -1,6 +1,7 @@
 """Any source of a table. A file's kind is told from its content, never from its name."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from os import PathLike
 from typing import Any
 
@@ -70,7 +71,9 @@ def _tidy(table: Table) -> Table:
         raise InputError(table.where, "it is empty", "Give a header row, and then the data")
     # A rule under the header, as text reports draw one, is an empty row too.
     empty = table.matching([lambda text: not text.strip("-=:+ ")] * len(table.header))
-    repeats = table.matching(
-        [lambda text, name=name: heading(text) == name for name in table.header]  # type: ignore[misc]
-    )
+    repeats = table.matching([partial(_repeats, name) for name in table.header])
     return table.without(np.union1d(empty, repeats))
+
+
+def _repeats(name: str, text: str) -> bool:
+    return heading(text) == name

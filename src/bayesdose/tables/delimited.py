@@ -158,6 +158,6 @@ def _columns(rows: Iterator[list[str]], shape: _Shape) -> list[TextColumn]:
         TextColumn([text.strip() for text in index], np.concatenate(part))
         for index, part in zip(indices, parts, strict=True)
     ]
-    for index, column in zip(indices, columns, strict=True):
-        shape.check_quotes(index, column.codes)
+    for unstripped, encoded in zip(indices, columns, strict=True):
+        shape.check_quotes(unstripped, encoded.codes)
     return columns

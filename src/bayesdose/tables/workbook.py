@@ -87,7 +87,7 @@ def _sheets(data: bytes, where: str) -> dict[str, list[list[Any]]]:
     if data.startswith(SIGNATURES[0]):
         data = _vetted(data, where)
     try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(data), load_merged_cells=False)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         sheets = {
             sheet.name: book.get_sheet_by_name(sheet.name).to_python(skip_empty_area=False)
             for sheet in book.sheets_metadata
