@@ -16,8 +16,8 @@ from bayesdose.errors import InputError, suggest
 from bayesdose.tables.numbers import parse_number
 from bayesdose.tables.text import decode, read_bytes
 
-# Only a fit's draws come near the size. The work of parsing follows the separators.
-MAX_BYTES = 64_000_000
+MAX_BYTES = 5_000_000
+# The work of parsing follows the separators more than the size.
 MAX_SEPARATORS = 300_000
 MAX_DEPTH = 20
 
@@ -96,11 +96,15 @@ def read_document(path: str | PathLike[str]) -> dict[str, Any]:
     return parse_document(read_bytes(Path(path), MAX_BYTES), str(path))
 
 
-def parse_document(content: str | bytes, where: str) -> dict[str, Any]:
+def parse_document(content: str | bytes, where: str, limit: int = MAX_BYTES) -> dict[str, Any]:
     """Parse JSON, which starts with a brace, or else TOML."""
-    if len(content) > MAX_BYTES:
-        raise InputError(where, f"it is over {MAX_BYTES // 10**6} MB", "Check that it is the file")
+    if len(content) > limit:
+        problem = f"it is over the limit of {limit / 1e6:g} MB"
+        raise InputError(where, problem, "Check that it is the right file")
     text = decode(content, where) if isinstance(content, bytes) else content.removeprefix("\ufeff")
+    if not text.strip():
+        raise InputError(where, "it is empty", "Check that it is the right file, and was saved")
+    text = text.replace("\xa0", " ")
     if sum(map(text.count, "\n\r,.[{\\")) > MAX_SEPARATORS:
         problem = f"it has more than {MAX_SEPARATORS:,} lines, entries and separators"
         raise InputError(where, problem, "Check that it is the right file, or split it")
@@ -159,8 +163,10 @@ def _syntax_error(message: str, text: str, where: str) -> InputError:
     line = lines[min(int(found[1]), len(lines)) - 1 if found else -1].strip()[:120]
     if re.search("twice|overwrite", message):
         remedy = "A key or table is declared twice: keep one"
-    elif re.search("[“”‘’\xa0]", line):
-        remedy = "Replace curly quotes and non-breaking spaces with plain ones"
+    elif line.startswith("```"):
+        remedy = "Remove the lines of backticks that were copied with it"
+    elif re.search("[“”‘’]", line):
+        remedy = "Replace curly quotes with straight ones"
     elif re.search(r"=\s*-?\d+,\d", line):
         remedy = "Write decimals with a point, and no thousands separator"
     else:

@@ -156,3 +156,8 @@ def test_every_model_is_documented_and_checked():
         assert model.findings == ()
     published = {model.name for model in library_models() if model.evidence != "teaching"}
     assert published == {name for name, _, _ in CHECKS} == VARIABILITY.keys()
+
+
+def test_the_manual_lists_every_model(pytestconfig):
+    page = (pytestconfig.rootpath / "docs" / "library.md").read_text(encoding="utf-8")
+    assert [name for name in library_names() if f"| `{name}` |" not in page] == []

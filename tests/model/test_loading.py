@@ -47,6 +47,7 @@ def test_other_forms_of_a_file_give_the_same_model(workloads):
         text.replace('V1 = "V"', 'v1 = " V "').replace('"depot"', '"DEPOT"'),
         text.replace("\n", "  \r\n\r\n").encode("utf-16"),
         json.dumps(tomllib.loads(text)),
+        text.replace("format = 1", 'format =\xa0"1"'),
     ]
     assert {model_hash(parse_model(form)) for form in forms} == {model_hash(parse_model(text))}
 
@@ -143,6 +144,7 @@ def test_inverse_wishart_scales(document, text, expected):
         ("kinetics.V", "v", "Write 'V1'"),
         ("initial.centre", "1", "Write 'central'"),
         ("routes.iv.into", "depot", "Add KA"),
+        ("routes.iv.into", "x" * 65, "at most 64 characters"),
         ("routes.iv.lag", -1, "routes.iv.lag: its typical value is -1"),
         ("routes", {name: {"into": "central", "cmt": 1} for name in "ab"}, "same cmt"),
         ("outputs.level.value", "central / V1", "not names"),

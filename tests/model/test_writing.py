@@ -12,7 +12,7 @@ from bayesdose.model.writing import model_hash, to_toml
 
 
 def test_every_field_survives_the_round_trip(workloads, document):
-    document |= {"name": 'a "µ"\n\\ \x7f 💊', "advice": False, "reason": "a test"}
+    document |= {"name": 'a "µ"\n\\ \x7f\xa0 💊', "advice": False, "reason": "a test"}
     document["covariates"]["SEX"] = {
         "categories": ["m", "f"],
         "assume": "f",
@@ -74,3 +74,9 @@ def test_a_fit_folder_keeps_the_draws_exactly(fitted, tmp_path):
 def test_draws_that_no_longer_match_are_refused(fitted, old, new, cause):
     with pytest.raises(InputError, match=cause):
         parse_model(to_toml(fitted).replace(old, new))
+
+
+def test_too_many_draws_to_read_back_are_thinned(fitted, monkeypatch):
+    monkeypatch.setattr("bayesdose.model.draws.MAX_NUMBERS", 10)
+    again = parse_model(to_toml(fitted))
+    np.testing.assert_array_equal(again.draws.covariance, fitted.draws.covariance[::2])

@@ -1,4 +1,4 @@
-"""A fit's population draws as text, so that they travel inside the model file, exactly."""
+"""A fit's population draws as text, so that they travel inside the model file."""
 
 import base64
 from typing import Any
@@ -10,16 +10,21 @@ from bayesdose.errors import InputError
 from bayesdose.model.definition import Model, PopulationDraws
 from bayesdose.model.schema import DrawsEntry
 
+MAX_BYTES_WITH_DRAWS = 64_000_000
+# Beyond this many numbers the draws are thinned, so that whatever is written can be read.
+MAX_NUMBERS = 4_000_000
+
 _REMEDY = "Restore the file, or remove [draws] to use the stated values alone"
 
 
 def encode_draws(draws: PopulationDraws, model_hash: str) -> dict[str, Any]:
     rows, columns = np.tril_indices(draws.covariance.shape[-1])
+    step = 1 + (draws.values.size + len(draws.values) * len(rows)) // MAX_NUMBERS
     return {
         "model": model_hash,
-        "count": len(draws.values),
-        "values": _encode(draws.values),
-        "covariance": _encode(draws.covariance[:, rows, columns]),
+        "count": len(draws.values[::step]),
+        "values": _encode(draws.values[::step]),
+        "covariance": _encode(draws.covariance[::step, rows, columns]),
     }
 
 

@@ -4,28 +4,32 @@ from collections.abc import Mapping
 from dataclasses import replace
 from os import PathLike
 from typing import Any
+from unicodedata import normalize
 
-from bayesdose.documents import parse_document, read_document, validate
+from bayesdose.documents import MAX_BYTES, parse_document, validate
 from bayesdose.errors import InputError
 from bayesdose.model import structure
 from bayesdose.model.covariates import covariates, studied
 from bayesdose.model.definition import Model, Units, linear_states
-from bayesdose.model.draws import decode_draws
+from bayesdose.model.draws import MAX_BYTES_WITH_DRAWS, decode_draws
 from bayesdose.model.schema import ModelFile, UnitsEntry
 from bayesdose.model.validity import check_model
 from bayesdose.model.variability import parameter, variability
 from bayesdose.model.writing import model_hash
+from bayesdose.tables.text import read_bytes
 from bayesdose.units import convertible
 
 
 def load_model(path: str | PathLike[str]) -> Model:
     """Read a model file."""
-    return build_model(read_document(path), str(path))
+    return parse_model(read_bytes(path, MAX_BYTES_WITH_DRAWS), str(path))
 
 
 def parse_model(text: str | bytes, where: str = "Model") -> Model:
     """Read the contents of a model file."""
-    return build_model(parse_document(text, where), where)
+    has_draws = b"draws" in text if isinstance(text, bytes) else "draws" in text
+    limit = MAX_BYTES_WITH_DRAWS if has_draws else MAX_BYTES
+    return build_model(parse_document(text, where, limit), where)
 
 
 def build_model(document: Mapping[str, Any], where: str = "Model") -> Model:
@@ -52,7 +56,7 @@ def _assemble(file: ModelFile) -> Model:
     model = Model(
         name=file.name,
         units=_units(file.units),
-        drug=file.drug.lower() if file.drug else None,
+        drug=normalize("NFKC", file.drug).lower() if file.drug else None,
         covariates=columns,
         population=tuple(parameter(name, entry) for name, entry in file.population.items()),
         effects=effects,

@@ -12,7 +12,7 @@ from bayesdose.model.expressions import Expression, parse_expression
 from bayesdose.model.matrices import root
 
 DRAWS = 2**14
-_MAY_BE_ZERO = ("CL", "Q2", "Q3", "KA", "lag", "fraction", "duration")
+_MAY_BE_ZERO = ("CL", "Q2", "Q3", "KA", "lag", "fraction")
 
 
 @dataclass(frozen=True)
@@ -78,8 +78,12 @@ def positive_terms(model: Model, typical: Mapping[str, Any]) -> list[Term]:
 
 
 def impossible_message(key: str, mass: float) -> str:
+    if key.startswith("individual."):
+        fate = "which forecasts keep, though it may be impossible"
+    else:
+        fate = "which is impossible, so forecasts cut that share from the prior"
     return (
-        f"The prior gives {key} an impossible value (negative or undefined) in {mass:.1%} of "
-        "patients. Put its effect on the log scale, as in cl * exp(eta), or for a bounded "
-        "quantity on the logit scale, as in expit(logit(f) + eta)."
+        f"The prior makes {key} negative or undefined in {mass:.1%} of patients, {fate}. "
+        "Put its effect on the log scale, as in cl * exp(eta), or for a bounded quantity on the "
+        "logit scale, as in expit(logit(f) + eta)."
     )

@@ -138,7 +138,7 @@ class DrawsEntry(Schema):
 
 
 class ModelFile(Schema):
-    format: Literal[1]
+    format: Annotated[Literal["1", "1.0"], BeforeValidator(_as_text)]
     name: Formula = Field(min_length=1, max_length=200)
     units: UnitsEntry
     drug: str | None = None

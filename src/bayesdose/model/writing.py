@@ -11,6 +11,9 @@ from bayesdose.model.draws import encode_draws
 from bayesdose.model.expressions import Expression
 from bayesdose.model.schema import FORMAT
 
+# TOML forbids the first, and reading turns the second into a plain space.
+_ESCAPES = {0x7F: "\\u007f", 0xA0: "\\u00a0"}
+
 
 def to_dict(model: Model) -> dict[str, Any]:
     """Return what `build_model` takes. Keys at their defaults are left out."""
@@ -135,4 +138,7 @@ def _value(value: Any) -> str:
             return f"[{', '.join(map(_value, value))}]"
         case float():
             return repr(value)
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+        # A literal string is much quicker to read, which matters for a fit's draws.
+        case str() if len(value) > 1000 and value.isprintable() and "'" not in value:
+            return f"'{value}'"
+    return json.dumps(value, ensure_ascii=False).translate(_ESCAPES)
