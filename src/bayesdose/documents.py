@@ -178,7 +178,7 @@ def _syntax_error(message: str, text: str, where: str) -> InputError:
 def _input_error(fault: ErrorDetails, where: str) -> InputError:
     # Entries of a list count from 1, as a reader of the file would count them.
     parts = (f"[{part + 1}]" if isinstance(part, int) else f".{part[:80]}" for part in fault["loc"])
-    key = "".join(parts).removeprefix(".")
+    key = "".join(parts).removeprefix(".").removesuffix(".[key]")
     place = f"{where}, {key}" if key else where
     cause, kind, value = fault.get("ctx", {}).get("error"), fault["type"], fault["input"]
     if isinstance(cause, InputError):
@@ -193,6 +193,9 @@ def _input_error(fault: ErrorDetails, where: str) -> InputError:
     if key == "format":
         remedy = "Write format = 1, or upgrade bayesdose if a later release wrote this file"
         return InputError(place, f"{shown} is not a format that this release reads", remedy)
+    if kind == "too_long":
+        limit = fault["ctx"]["max_length"]
+        return InputError(place, "it has too many entries", f"Give at most {limit}")
     if kind in _EXPECTED:
         return InputError(place, f"{shown} is of the wrong kind", f"Write {_EXPECTED[kind]}")
     return InputError(place, f"{shown} is not valid", re.sub(r"^Input\b", "It", fault["msg"]))

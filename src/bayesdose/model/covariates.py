@@ -77,8 +77,8 @@ def covariate_value(covariate: Covariate, text: str, where: str) -> float:
 def _covariate(name: str, entry: CovariateEntry) -> Covariate:
     where = f"covariates.{name}"
     if entry.categories:
-        if len({text.casefold() for text in entry.categories} - {""}) < len(entry.categories):
-            raise InputError(f"{where}.categories", "one is empty or listed twice", "Remove it")
+        if len({text.casefold() for text in entry.categories}) < len(entry.categories):
+            raise InputError(f"{where}.categories", "one is listed twice", "Remove it")
         if entry.range or entry.unit or entry.between_rows == "linear":
             raise InputError(
                 where, "categories have no unit, range or linear change", "Remove one or the other"

@@ -11,6 +11,7 @@ FORMAT = 1
 MAX_ENTRIES = 500
 MAX_EFFECTS = 100
 MAX_ODES = 50
+MAX_NAME = 64
 
 _OTHER_SPELLINGS = {"V": "V1", "VC": "V1", "VP": "V2", "Q": "Q2"}
 
@@ -24,6 +25,8 @@ def _as_list(value: Any) -> Any:
 
 
 Formula = Annotated[str, BeforeValidator(_as_text)]
+Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME), BeforeValidator(_as_text)]
+Names = Annotated[list[Name], BeforeValidator(_as_list), Field(max_length=MAX_ENTRIES)]
 Texts = Annotated[list[Formula], BeforeValidator(_as_list), Field(max_length=MAX_ENTRIES)]
 Spread = Annotated[float, Field(ge=0, le=1e50), NumberText]
 Bound = Annotated[float, Field(allow_inf_nan=True), NumberText]
@@ -33,17 +36,17 @@ Label = Annotated[int, Field(ge=1, lt=2**31)]
 
 
 class UnitsEntry(Schema):
-    amount: str
-    volume: str
-    time: str
+    amount: Name
+    volume: Name
+    time: Name
 
 
 class StudiedEntry(Schema):
     description: str | None = None
-    ranges: dict[str, Range] = Field(default={})
-    seen: dict[str, Range] = Field(default={})
-    requires: Texts = Field(default=[])
-    excludes: Texts = Field(default=[])
+    ranges: dict[Name, Range] = Field(default={})
+    seen: dict[Name, Range] = Field(default={})
+    requires: Names = Field(default=[])
+    excludes: Names = Field(default=[])
 
 
 class CovariateEntry(Schema):
@@ -51,7 +54,7 @@ class CovariateEntry(Schema):
     description: str | None = None
     range: Range | None = None
     seen: Range | None = None
-    categories: Texts = Field(default=[])
+    categories: Names = Field(default=[])
     between_rows: Annotated[BetweenRows, AnyCase] = "previous"
     derivation: Formula | None = Field(default=None, alias="from")
     assume: Formula | None = None
@@ -73,7 +76,7 @@ class EffectEntry(Schema):
     cv: Spread | None = None
     prior: str | None = None
     variance_prior: str | None = None
-    per: str | None = None
+    per: Name | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -87,7 +90,7 @@ class EffectEntry(Schema):
 
 
 class CorrelationEntry(Schema):
-    effects: Texts = Field(min_length=1)
+    effects: Names = Field(min_length=1)
     correlation: Matrix | None = None
     covariance: Matrix | None = None
     prior: str | None = None
@@ -112,7 +115,7 @@ class KineticsEntry(Schema):
 
 
 class RouteEntry(Schema):
-    into: str
+    into: Name
     cmt: Label | None = None
     lag: Formula | None = None
     fraction: Formula | None = None
@@ -150,16 +153,16 @@ class ModelFile(Schema):
     advice: bool = True
     reason: str | None = None
     studied: StudiedEntry = StudiedEntry()
-    covariates: dict[str, CovariateEntry] = Field(default={}, max_length=MAX_ENTRIES)
-    population: dict[str, ParameterEntry] = Field(default={}, max_length=MAX_ENTRIES)
-    effects: dict[str, EffectEntry] = Field(default={}, max_length=MAX_EFFECTS)
+    covariates: dict[Name, CovariateEntry] = Field(default={}, max_length=MAX_ENTRIES)
+    population: dict[Name, ParameterEntry] = Field(default={}, max_length=MAX_ENTRIES)
+    effects: dict[Name, EffectEntry] = Field(default={}, max_length=MAX_EFFECTS)
     correlations: Annotated[list[CorrelationEntry], BeforeValidator(_as_list)] = Field(
         default=[], max_length=MAX_EFFECTS
     )
-    individual: dict[str, Formula] = Field(default={}, max_length=MAX_ENTRIES)
+    individual: dict[Name, Formula] = Field(default={}, max_length=MAX_ENTRIES)
     kinetics: KineticsEntry | None = None
-    odes: dict[str, Formula] = Field(default={}, max_length=MAX_ODES)
-    initial: dict[str, Formula] = Field(default={}, max_length=MAX_ENTRIES)
-    routes: dict[str, RouteEntry] = Field(default={}, max_length=MAX_ODES)
-    outputs: dict[str, OutputEntry] = Field(min_length=1, max_length=MAX_ODES)
+    odes: dict[Name, Formula] = Field(default={}, max_length=MAX_ODES)
+    initial: dict[Name, Formula] = Field(default={}, max_length=MAX_ENTRIES)
+    routes: dict[Name, RouteEntry] = Field(default={}, max_length=MAX_ODES)
+    outputs: dict[Name, OutputEntry] = Field(min_length=1, max_length=MAX_ODES)
     draws: DrawsEntry | None = None

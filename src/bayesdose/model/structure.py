@@ -13,7 +13,6 @@ from bayesdose.model.expressions import FUNCTIONS, Expression, parse_expression
 from bayesdose.model.schema import KineticsEntry, ModelFile, OutputEntry, RouteEntry
 
 MAX_STEPS = 20_000
-MAX_NAME = 64
 _RESERVED = {"t": "the time", "value": "the prediction, in an error"}
 
 
@@ -65,11 +64,10 @@ class Scope:
 
     def _declare(self, table: str, names: Iterable[str]) -> None:
         for name in names:
-            where = f"{table}.{name[:MAX_NAME]}"
+            where = f"{table}.{name}"
             # Python would read a name such as µ under another spelling.
-            plain = name.isidentifier() and unicodedata.is_normalized("NFKC", name)
-            if not plain or len(name) > MAX_NAME:
-                remedy = f"Use a letter, then letters, digits or _, up to {MAX_NAME} in all"
+            if not (name.isidentifier() and unicodedata.is_normalized("NFKC", name)):
+                remedy = "Use a letter, and then letters, digits or _"
                 raise InputError(where, "this cannot be a name", remedy)
             if name in _RESERVED or name in FUNCTIONS or keyword.iskeyword(name):
                 meaning = _RESERVED.get(name, "a word of the expression language")
