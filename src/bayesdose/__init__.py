@@ -5,6 +5,8 @@ from typing import Any
 
 # Public name -> module. Each loads on first use, so that a command pays only for what it needs.
 _PUBLIC = {
+    "dose": "bayesdose.api.dose",
+    "protocols": "bayesdose.api.protocols",
     "forecast": "bayesdose.api.forecast",
     "read_events": "bayesdose.events.reading",
     "InputError": "bayesdose.errors",

@@ -24,7 +24,7 @@ def clock_times(first: datetime, interval_h: float, count: int, zone: tzinfo) ->
 
     A round of doses that repeats daily keeps its clock times when the clocks change.
     """
-    _check_count(count)
+    check_count(count)
     start = first.astimezone(zone if DAY_H % interval_h == 0 and interval_h >= 4 else UTC)
     return [first, *((start + n * interval_h * HOUR).astimezone(UTC) for n in range(1, count + 1))]
 
@@ -37,7 +37,7 @@ def make_schedule(
     applies: Applies,
 ) -> Schedule:
     outlook, times_h = estimate.outlook_of(schedule.DRAWS), [*map(estimate.hours, times)]
-    _check_count(len(times) - 1)
+    check_count(len(times) - 1)
     shortest_h = min(later - earlier for earlier, later in pairwise(times_h))
     if formulary.continuous:
         problem = f"the protocol {estimate.protocol.name} is for a continuous infusion"
@@ -80,6 +80,6 @@ def _within(applies: Applies, shortest_h: float) -> bool:
     return not isinstance(applies, str) and 1 / 60 <= applies <= shortest_h
 
 
-def _check_count(count: int) -> None:
+def check_count(count: int) -> None:
     if not 1 <= count <= MAX_DOSES:
         raise InputError("Schedule", f"it has {count} doses", f"Ask for 1 to {MAX_DOSES}")

@@ -52,11 +52,11 @@ def protocol_findings(
 ) -> Iterator[Finding]:
     age, (youngest, below) = record.patient.age_years, protocol.ages_years
     if age is not None and not youngest <= age < below:
-        span = f"from {_age(youngest)}" if age < youngest else f"below {_age(below)}"
+        span = f"from {age_words(youngest)}" if age < youngest else f"below {age_words(below)}"
         yield Finding(
             "outside_protocol",
             "stop",
-            f"The protocol {protocol.name} is for ages {span}, and the patient is {_age(age)} old. "
+            f"The protocol {protocol.name} is for ages {span}, and the patient is {age_words(age)} old. "
             "Use a protocol for this age.",
         )
     elif not formulary.regimens():
@@ -76,7 +76,7 @@ def protocol_findings(
         yield Finding("mic_unused", "note", f"The target ignores the MIC of {measured:g} mg/L.")
 
 
-def _age(years: float) -> str:
+def age_words(years: float) -> str:
     if years >= 2:
         return f"{years // 1:.0f} years"
     return f"{years * 12 + 1e-6:.3g} months" if years >= 1 / 6 else f"{years * 365.25:.0f} days"

@@ -1,0 +1,104 @@
+"""`dose`: from a ward record to ranked regimens."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, time
+from html import escape
+from os import PathLike
+from typing import TYPE_CHECKING
+
+from bayesdose.api.resolve import ModelSource, resolve_model
+from bayesdose.clinical.advice.advise import Advice, advise
+from bayesdose.clinical.advice.bedside import Bedside
+from bayesdose.clinical.advice.results import Option, Schedule
+from bayesdose.clinical.advice.typed import daily_round, score_text, target_level, when_it_applies
+from bayesdose.clinical.protocol import Protocol
+from bayesdose.clinical.protocol_file import load_protocol
+from bayesdose.clinical.record_reading import RecordSource, read_record
+from bayesdose.defaults import SEED
+from bayesdose.errors import NoAnswerError
+from bayesdose.individual.strength import StrengthLike
+from bayesdose.reports.note import note_html, note_text
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Dosing(Advice):
+    """An advice, with its plot and note, and the means to try other regimens."""
+
+    def score(self, regimen: str) -> Option:
+        """Score a regimen such as "1000 mg q12h over 1 h" or "80 mg/h"."""
+        return score_text(self._bedside(), regimen)
+
+    def dose_by_dose(
+        self, at: str | Sequence[str | time], reach: str, when: str, count: int | None = None
+    ) -> Schedule:
+        """Choose a dose for each clock time, from the next on, to reach a concentration.
+
+        `when` is "trough", "peak", or a time after the dose such as "2 h". `count` is the number
+        of doses, by default one for each clock time.
+        """
+        bedside = self._bedside()
+        times = daily_round(bedside, at, count)
+        return bedside.schedule_at(times, target_level(bedside, reach), when_it_applies(when))
+
+    def plot(self, plan: Option | Schedule | None = None) -> Figure:
+        from bayesdose.reports.advice_plot import plot_advice
+
+        return plot_advice(self, plan)
+
+    def note(
+        self,
+        chosen: Option | None = None,
+        *,
+        author: str | None = None,
+        reason: str | None = None,
+        html: bool = False,
+    ) -> str:
+        """Write the consult note for the chosen regimen, or else the first."""
+        return (note_html if html else note_text)(self, chosen, author=author, reason=reason)
+
+    def __repr__(self) -> str:
+        return self.note()
+
+    def _repr_html_(self) -> str:
+        # In a frame of its own, so that the page's styles leave the notebook's alone.
+        page = escape(self.note(html=True))
+        return f'<iframe sandbox srcdoc="{page}" width="100%" height="700"></iframe>'
+
+    def _bedside(self) -> Bedside:
+        if self.bedside is None:
+            stop = self.findings[0].message.rstrip(".")
+            raise NoAnswerError("Advice", "it was declined", stop)
+        return self.bedside
+
+
+def dose(
+    patient: RecordSource,
+    model: ModelSource | list[ModelSource] | tuple[ModelSource, ...] | None = None,
+    protocol: Protocol | str | PathLike[str] | None = None,
+    *,
+    prior_strength: StrengthLike = "standard",
+    seed: int = SEED,
+    now: datetime | str | None = None,
+    timezone: str | None = None,
+    drug: str | None = None,
+    patient_id: str | None = None,
+) -> Dosing:
+    """Rank the regimens of a protocol for one patient.
+
+    `patient` is a patient file, a spreadsheet, a FHIR bundle or a dictionary. Several models are
+    averaged; the default is those of the library that cover the patient. When no trustworthy
+    advice can be given, the result is `declined` and its findings say why.
+    """
+    record = read_record(patient, now=now, timezone=timezone, drug=drug, patient_id=patient_id)
+    sources = model if isinstance(model, list | tuple) else [] if model is None else [model]
+    if protocol is not None and not isinstance(protocol, Protocol):
+        protocol = load_protocol(protocol)
+    models = [resolve_model(source) for source in sources]
+    advice = advise(record, models or None, protocol, prior_strength=prior_strength, seed=seed)
+    return Dosing(**vars(advice))

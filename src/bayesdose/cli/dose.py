@@ -1,0 +1,208 @@
+"""`bayesdose dose` and `bayesdose protocols`."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from bayesdose.cli.shell.options import Json, PriorStrength, Seed
+from bayesdose.cli.shell.output import (
+    NO_ANSWER,
+    print_findings,
+    print_json,
+    print_table,
+    print_text,
+)
+from bayesdose.defaults import SEED
+from bayesdose.errors import InputError
+
+if TYPE_CHECKING:
+    from bayesdose.api.dose import Dosing
+
+_NOTES = (".txt", ".html", ".htm")
+_PLOTS = (".png", ".svg", ".pdf")
+_LATEST_LEVELS = 6
+
+
+def _option(name: str, metavar: str, help: str) -> typer.models.OptionInfo:
+    option: typer.models.OptionInfo = typer.Option(name, metavar=metavar, help=help)
+    return option
+
+
+def dose(
+    patient: Annotated[
+        Path,
+        typer.Argument(metavar="PATIENT", help="A patient file, a spreadsheet or a FHIR bundle."),
+    ],
+    model: Annotated[
+        list[str] | None,
+        _option("--model", "MODEL", "A file, library name or fit. Repeat it to average several."),
+    ] = None,
+    protocol: Annotated[
+        str | None, _option("--protocol", "FILE", "A file, or a name from `bayesdose protocols`.")
+    ] = None,
+    regimen: Annotated[
+        list[str] | None,
+        _option("--regimen", "TEXT", 'Also score this, such as "750 mg q12h". Repeatable.'),
+    ] = None,
+    at: Annotated[
+        str | None, _option("--at", "TIMES", "Plan dose by dose at these times: 08:00,20:00.")
+    ] = None,
+    reach: Annotated[
+        str | None, _option("--reach", "LEVEL", 'With --at: the concentration, such as "15 mg/L".')
+    ] = None,
+    when: Annotated[
+        str | None, _option("--when", "WHEN", 'With --at: trough, peak, or "2 h" after the dose.')
+    ] = None,
+    doses: Annotated[
+        int | None, _option("--doses", "N", "With --at: how many doses. Default: one day's.")
+    ] = None,
+    note: Annotated[
+        Path | None, _option("--note", "FILE", "Write the consult note, as .txt or .html.")
+    ] = None,
+    choose: Annotated[
+        str | None,
+        _option("--choose", "TEXT", "The regimen for the note and plot, if not the first."),
+    ] = None,
+    reason: Annotated[str | None, _option("--reason", "TEXT", "Why, for the note.")] = None,
+    author: Annotated[str | None, _option("--author", "NAME", "Who signs the note.")] = None,
+    plot: Annotated[
+        Path | None, _option("--plot", "FILE", "Write the plot, as .png, .svg or .pdf.")
+    ] = None,
+    show_all: Annotated[
+        bool, typer.Option("--all", help="Show every regimen and level, and the models left out.")
+    ] = False,
+    now: Annotated[str | None, _option("--now", "TIME", "Advise as of this date and time.")] = None,
+    timezone: Annotated[
+        str | None, _option("--timezone", "ZONE", "For a source that names none.")
+    ] = None,
+    drug: Annotated[
+        str | None, _option("--drug", "NAME", "For a source that names none, or several.")
+    ] = None,
+    patient_id: Annotated[
+        str | None, _option("--patient-id", "ID", "For a source that holds several patients.")
+    ] = None,
+    prior_strength: PriorStrength = "standard",
+    seed: Seed = SEED,
+    as_json: Json = False,
+) -> None:
+    """Say what to give next, when, and when to check."""
+    if (at or reach or when or doses is not None) and not (at and reach and when):
+        remedy = 'Give all three, as in --at 08:00,20:00 --reach "15 mg/L" --when trough'
+        raise InputError("Schedule", "it needs --at, --reach and --when", remedy)
+    inputs = [patient, *map(Path, model or ()), *([Path(protocol)] if protocol else ())]
+    _check_output(note, "--note", _NOTES, inputs)
+    _check_output(plot, "--plot", _PLOTS, inputs)
+
+    from bayesdose.api.dose import dose as advise
+
+    advice = advise(
+        patient,
+        list(model or ()),
+        protocol,
+        prior_strength=prior_strength,
+        seed=seed,
+        now=now,
+        timezone=timezone,
+        drug=drug,
+        patient_id=patient_id,
+    )
+    chosen = None
+    if not advice.declined:
+        chosen = advice.score(choose) if choose else None
+        advice = replace(
+            advice,
+            typed=(*map(advice.score, regimen or ()), *([chosen] if chosen else ())),
+            schedule=advice.dose_by_dose(at, reach, when, doses) if at and reach and when else None,
+        )
+    if note:
+        html = note.suffix.lower() != ".txt"
+        note.write_text(advice.note(chosen, author=author, reason=reason, html=html), "utf-8")
+    if plot and not advice.declined:
+        advice.plot(chosen or advice.schedule).savefig(plot, dpi=144)
+    if as_json:
+        print_json(advice.to_dict())
+    else:
+        _show(advice, show_all)
+    if advice.declined:
+        raise typer.Exit(NO_ANSWER)
+
+
+def protocols(
+    name: Annotated[
+        str | None, typer.Argument(metavar="[NAME]", help="Print this one, to copy and edit.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """List the protocols that come with bayesdose."""
+    from bayesdose.api.protocols import protocols as find
+
+    found = find(name)
+    rows = [(each.name, each.description, each.target.description) for each in found]
+    if as_json:
+        keys = ("name", "description", "target", "text")
+        entries = [(*row, each.text) for row, each in zip(rows, found, strict=True)]
+        print_json({"protocols": [dict(zip(keys, entry, strict=True)) for entry in entries]})
+    elif name:
+        print_text("\n".join(found[0].text.splitlines()))
+    else:
+        print_table(("Protocol", "For", "Target"), rows)
+
+
+def _check_output(
+    path: Path | None, option: str, suffixes: tuple[str, ...], inputs: list[Path]
+) -> None:
+    if path is None:
+        return
+    if path.suffix.lower() not in suffixes:
+        remedy = f"End its name in {' or '.join(suffixes)}"
+        raise InputError(option, f"{path.name} is not a kind of file that it writes", remedy)
+    if path.exists() and any(each.exists() and path.samefile(each) for each in inputs):
+        raise InputError(option, f"{path} is one of the inputs", "Choose another name")
+
+
+def _show(advice: Dosing, show_all: bool) -> None:
+    from bayesdose.reports import advice_words as words
+
+    record, best, protocol = advice.record, advice.best, advice.protocol
+    print_text(f"{record.drug.capitalize()}: {words.identity(record)}")
+    if best and protocol:
+        print_text(f"Target: {protocol.target.description} ({protocol.name})")
+        print_text(f"Based on {words.basis(advice)}.\n")
+        print_text(f"{'Continue' if best.current else 'Give'} {words.order(best)}.")
+        print_text(f"{words.start(best)}.\nChance: {words.chances(best)}.")
+        if advice.next_level:
+            print_text(f"Next level: {words.next_level(advice.next_level)}")
+    else:
+        print_text("No dose is advised.")
+    print_text()
+    if advice.findings:
+        print_findings(advice.findings)
+        print_text()
+    tables = [*map(words.surprise_table, advice.surprises)]
+    if best:
+        shown = words.leading(advice, len(advice.regimens) if show_all else 5)
+        tables.append(words.regimen_table(shown, f"Best regimens, {words.units(advice)}"))
+    if advice.typed:
+        tables.append(words.regimen_table(advice.typed, "Regimens that you typed"))
+    if advice.schedule:
+        tables.append(words.schedule_table(advice.schedule, advice.unit))
+    for table in tables:
+        print_table(*table)
+    if best:
+        print_text(f"On {best.regimen} (median and 90% interval)")
+        for line in (*words.exposure_lines(advice, best), *words.parameter_lines(advice)):
+            print_text(f"  {line}")
+        print_text()
+        if advice.levels:
+            print_table(*words.level_table(advice.levels[0 if show_all else -_LATEST_LEVELS :]))
+        print_table(*words.model_table(advice))
+        if show_all and (unused := [(m.name, m.reason) for m in advice.models if not m.used]):
+            print_table(("Model left out", "Why"), unused)
+    print_text(words.DISCLAIMER)
+
+
+COMMANDS = [dose, protocols]

@@ -1,0 +1,83 @@
+"""Regimens and schedules as a user types them."""
+
+import re
+from collections.abc import Sequence
+from datetime import UTC, datetime, time, timedelta
+from itertools import count as count_up
+from itertools import islice
+
+from bayesdose.clinical.advice.bedside import Bedside
+from bayesdose.clinical.advice.results import Option
+from bayesdose.clinical.advice.schedule import check_count
+from bayesdose.clinical.drugs import drugs_named, route_name
+from bayesdose.clinical.history import route_index
+from bayesdose.clinical.record_text import parse_dose_line
+from bayesdose.dosing.regimens import DAY_H
+from bayesdose.dosing.schedule import Applies
+from bayesdose.errors import InputError
+from bayesdose.tables.clock import parse_time
+from bayesdose.units import MOLAR_MASS, quantity
+
+_EXAMPLE = 'Write it as "1000 mg q12h over 1 h", or "80 mg/h" for a continuous infusion'
+
+
+def score_text(bedside: Bedside, text: str) -> Option:
+    """A date and time before the regimen says when it starts."""
+    where, record = f"Regimen {text[:80]!r}", bedside.estimate.record
+    entry = {key: str(value) for key, value in parse_dose_line(text, where).items()}
+    if entry.keys() - {"time", "amount", "every", "over", "rate", "route"}:
+        raise InputError(where, "a regimen has no end, and no missed or part doses", _EXAMPLE)
+    if drugs_named(text) - {record.drug}:
+        raise InputError(where, f"the record is of {record.drug}", "Leave out the drug's name")
+    if "route" in entry:
+        model, own = bedside.models[0], bedside.estimate.members[0].scales.route
+        if route_index(model, route_name(entry["route"])) != own:
+            raise InputError(where, "its route is not the protocol's", "Name a protocol for it")
+    units = {"amount": "mg", "every": "h", "over": "h", "rate": "mg/h"}
+    amount, every, over, rate = (
+        quantity(entry[key], unit, where) if key in entry else None for key, unit in units.items()
+    )
+    start = datetime.fromisoformat(entry["time"]) if "time" in entry else None
+    if rate is not None and amount is every is over is None:
+        return bedside.score(rate * DAY_H, DAY_H, DAY_H, start=start)
+    if amount is None or every is None or (rate is not None and (over is not None or rate <= 0)):
+        raise InputError(where, "it needs one amount and one interval", _EXAMPLE)
+    return bedside.score(amount, every, amount / rate if rate else over, start=start)
+
+
+def daily_round(
+    bedside: Bedside, at: str | Sequence[str | time], count: int | None
+) -> list[datetime]:
+    """Return the coming dose times of a daily round, and then the end of the last interval."""
+    written = re.split(r"[,;]", at) if isinstance(at, str) else at
+    parsed = (parse_time(each, "Dose times") if isinstance(each, str) else each for each in written)
+    clock_times, estimate = sorted({each.replace(tzinfo=None) for each in parsed}), bedside.estimate
+    check_count(len(clock_times))
+    check_count(count := len(clock_times) if count is None else count)
+    outlook = estimate.outlook
+    # A dose given up to an hour early was this round's dose, and is not given again.
+    free_h = max(outlook.due_h(0.0) if outlook.given else 0.0, outlook.now_h)
+    free_h = max([free_h, *(dose.time_h + 1.0 + 1e-6 for dose in outlook.given[-1:])])
+    free = estimate.clock(free_h)
+    moments = (
+        datetime.combine(free.date() + timedelta(days=day), each, free.tzinfo).astimezone(UTC)
+        for day in count_up()
+        for each in clock_times
+    )
+    return list(islice((m for m in moments if estimate.hours(m) >= free_h), count + 1))
+
+
+def target_level(bedside: Bedside, text: str) -> float:
+    protocol = bedside.protocol
+    return quantity(text, protocol.unit, "Concentration to reach", MOLAR_MASS.get(protocol.drug))
+
+
+def when_it_applies(text: str) -> Applies:
+    word = text.strip().lower()
+    if word in ("trough", "peak"):
+        return "trough" if word == "trough" else "peak"
+    try:
+        return quantity(word.removesuffix("after the dose"), "h")
+    except InputError:
+        remedy = 'Write trough, peak, or the time after the dose, such as "2 h"'
+        raise InputError("Schedule", f"{text[:80]!r} does not say when", remedy) from None

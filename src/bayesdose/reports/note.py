@@ -1,0 +1,255 @@
+"""The consult note, as plain text for the chart and as a page to print."""
+
+import math
+import re
+import textwrap
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib.metadata import version
+from itertools import groupby
+
+from bayesdose.clinical.advice.advise import Advice
+from bayesdose.clinical.advice.results import Option
+from bayesdose.clinical.advice.site import age_words
+from bayesdose.clinical.kidney import creatinine_trend, kidney_function
+from bayesdose.clinical.record import HOUR, Dose, Measurement, Record
+from bayesdose.dosing.targets import TROUGH
+from bayesdose.findings import Finding
+from bayesdose.reports import advice_words as words
+from bayesdose.reports import style
+from bayesdose.reports.advice_words import Table
+
+_WIDTH = 88
+_ROUTES = {"iv": "IV", "oral": "by mouth", "im": "IM", "sc": "subcutaneously"}
+_LATEST_CREATININES = 4
+_ASSUMPTION = re.compile(r"_assumed$|^covariate_adjusted$")
+
+Block = str | Table | Finding
+
+
+@dataclass(frozen=True)
+class _Note:
+    advice: Advice
+    chosen: Option | None
+    author: str | None
+    reason: str | None
+
+    @property
+    def record(self) -> Record:
+        return self.advice.record
+
+    @property
+    def title(self) -> str:
+        return f"{self.record.drug.capitalize()} dosing consult"
+
+    @property
+    def identity(self) -> str:
+        return words.identity(self.record)
+
+    def sections(self) -> list[tuple[str, list[Block]]]:
+        parts: dict[str, Iterator[Block]] = {
+            "Plan": self._plan(),
+            "Warnings": (f for f in self.advice.findings if f.severity == "warning"),
+            "Predicted exposure (median and 90% interval)": self._exposure(),
+            "Patient": self._patient(),
+            "Doses given": self._doses(),
+            "Levels": self._levels(),
+            "Estimate": self._estimate(),
+            "Assumptions and notes": self._assumptions(),
+            "Sign-off": self._sign_off(),
+        }
+        return [(title, blocks) for title, part in parts.items() if (blocks := list(part))]
+
+    def _plan(self) -> Iterator[Block]:
+        advice, chosen = self.advice, self.chosen
+        if advice.declined:
+            yield "No dose is advised."
+            yield from (finding for finding in advice.findings if finding.severity == "stop")
+        if chosen:
+            given = self.record.given
+            route = (advice.protocol and advice.protocol.route) or (given and given[-1].route) or ""
+            drug = f"{self.record.drug} {_ROUTES.get(route, route)}".rstrip()
+            verb = "Continue" if chosen.current else "Change to" if advice.current else "Give"
+            yield f"{verb} {drug}, {words.order(chosen)}. {words.start(chosen)}."
+            if advice.best and chosen.regimen != advice.best.regimen:
+                yield f"The first-ranked regimen was {advice.best.regimen}."
+            for limit in chosen.breaches:
+                yield Finding(
+                    "limit", "stop", f"This order breaks the protocol's limit of {limit}."
+                )
+            for caution in chosen.cautions:
+                yield Finding("caution", "warning", f"It gives a median {caution}.")
+            yield from self._follow_up(chosen)
+        if self.reason:
+            yield f"Reason given: {self.reason}"
+
+    def _follow_up(self, chosen: Option) -> Iterator[str]:
+        advice, protocol = self.advice, self.advice.protocol
+        level = advice.next_level
+        if advice.bedside and chosen != advice.best:
+            level = advice.bedside.next_level(chosen)
+        if level:
+            yield f"Next level: {words.next_level(level)}"
+        limits = (*protocol.target.criteria, *protocol.cautions) if protocol else ()
+        ceiling = min((c.at_most for c in limits if c.measure == TROUGH), default=math.inf)
+        signs = [f"a trough is over {ceiling:g} {advice.unit}"] if ceiling < math.inf else []
+        if self.record.creatinine_mg_dl:
+            trend = creatinine_trend(self.record)
+            yield f"Creatinine: {'daily' if trend and trend.rising else 'with the next level'}."
+            signs.append("creatinine rises by 0.3 mg/dL (26.5 µmol/L) in 48 h or by half in a week")
+        if signs:
+            yield f"Call before the next dose if {', or if '.join(signs)}."
+
+    def _exposure(self) -> Iterator[Block]:
+        advice, chosen = self.advice, self.chosen
+        if chosen and advice.protocol:
+            yield f"Target: {advice.protocol.target.description} (protocol {advice.protocol.name})"
+            yield f"Chance: {words.chances(chosen)}"
+            yield from words.exposure_lines(advice, chosen)
+            yield words.regimen_table(words.leading(advice, 4), f"Options, {words.units(advice)}")
+        if advice.schedule:
+            yield words.schedule_table(advice.schedule, advice.unit)
+
+    def _patient(self) -> Iterator[str]:
+        record, patient = self.record, self.record.patient
+        facts = {
+            "Age": None if patient.age_years is None else age_words(patient.age_years),
+            "Gestation at birth": _with_unit(patient.gestational_age_weeks, "weeks"),
+            "Postmenstrual age": _with_unit(patient.postmenstrual_age_weeks, "weeks"),
+            "Birth weight": _with_unit(patient.birth_weight_kg, "kg"),
+            "Sex": patient.sex,
+            "Weight": record.weight_kg and self._measured(record.weight_kg[-1], "kg"),
+            "Height": record.height_cm and self._measured(record.height_cm[-1], "cm"),
+        }
+        if known := [f"{name}: {value}" for name, value in facts.items() if value]:
+            yield "; ".join(known)
+        creatinines = record.creatinine_mg_dl[-_LATEST_CREATININES:]
+        kidneys = kidney_function(record)
+        day = int((record.now - record.start) / HOUR // 24) + 1
+        lines = {
+            "Indication": patient.indication or "not recorded",
+            "Cultures": patient.cultures,
+            "MIC": _with_unit(patient.mic_mg_l, "mg/L"),
+            "Allergies": patient.allergies or "not recorded",
+            "Day of therapy": str(day) if record.given else "not begun",
+            "Conditions": ", ".join(sorted(patient.conditions)).replace("_", " "),
+            "Other drugs": ", ".join(patient.other_drugs),
+            "Creatinine": ", ".join(self._measured(each, "mg/dL") for each in creatinines),
+            "Kidney function": kidneys and kidneys.text,
+            "Dialysis": patient.dialysis or "not recorded; none is assumed",
+        }
+        yield from (f"{name}: {value}" for name, value in lines.items() if value)
+
+    def _measured(self, measurement: Measurement, unit: str) -> str:
+        time = measurement.time and measurement.time.astimezone(self.record.zone)
+        return f"{measurement.value:.4g} {unit}" + (f" ({words.short_clock(time)})" if time else "")
+
+    def _doses(self) -> Iterator[str]:
+        """A series that was given as written takes one line."""
+
+        def series(dose: Dose) -> tuple[int, float]:
+            return dose.entry, dose.amount_mg
+
+        if not self.record.doses:
+            yield "None."
+        for _, group in groupby(self.record.doses, series):
+            first, *rest = group
+            text = words.infusion(first.amount_mg, first.duration_h)
+            if first.missed:
+                text = f"{words.infusion(first.ordered_mg, None)} NOT GIVEN"
+            elif first.running:
+                text = f"{words.number(first.amount_mg / first.duration_h)} mg/h, still running"
+            elif first.amount_mg < first.ordered_mg:
+                text += f" (part of {words.infusion(first.ordered_mg, None)})"
+            if rest:
+                last = self.record.show(rest[-1].time)
+                text += f", every {first.interval_h:g} h, {len(rest) + 1} doses, the last at {last}"
+            yield f"{self.record.show(first.time)}: {text}"
+
+    def _levels(self) -> Iterator[Block]:
+        yield words.level_table(self.advice.levels) if self.advice.levels else "None."
+        yield from map(words.surprise_table, self.advice.surprises)
+
+    def _estimate(self) -> Iterator[Block]:
+        advice = self.advice
+        if advice.parameters:
+            yield f"Based on {words.basis(advice)}; prior strength {advice.prior_strength}."
+            yield from words.parameter_lines(advice)
+        for use in advice.models:
+            if use.hash and use.weight is not None:
+                inputs = ", ".join(f"{k} {v:.4g}" for k, v in (use.covariates or {}).items())
+                yield (
+                    f"Model {use.name} (version {use.hash[:8]}), weight {use.weight:.0%}"
+                    f"{f', with {inputs}' if inputs else ''}. {use.citation or ''}".rstrip()
+                )
+
+    def _assumptions(self) -> Iterator[str]:
+        notes = [finding for finding in self.advice.findings if finding.severity == "note"]
+        notes.sort(key=lambda finding: not _ASSUMPTION.search(finding.code))
+        yield from (*self.advice.assumptions, *(finding.message for finding in notes))
+
+    def _sign_off(self) -> Iterator[str]:
+        blank = "_" * 30
+        yield f"Author and contact: {self.author or blank}"
+        yield f"Person informed: {blank}"
+        yield f"{words.DISCLAIMER} Made with bayesdose {version('bayesdose')}, seed {self.advice.seed}."
+
+
+def note_text(
+    advice: Advice,
+    chosen: Option | None = None,
+    *,
+    author: str | None = None,
+    reason: str | None = None,
+) -> str:
+    """Write the note for the chosen regimen, or else the first. `reason` explains an override."""
+    note = _Note(advice, chosen or advice.best, author, reason)
+    lines = [*_wrapped(note.title.upper()), *_wrapped(note.identity)]
+    for title, blocks in note.sections():
+        lines += ["", title.upper()]
+        for block in blocks:
+            if isinstance(block, Table):
+                lines += _table_lines(block)
+            else:
+                lines += _wrapped(f"! {block.message}" if isinstance(block, Finding) else block)
+    return "\n".join(lines) + "\n"
+
+
+def note_html(
+    advice: Advice,
+    chosen: Option | None = None,
+    *,
+    author: str | None = None,
+    reason: str | None = None,
+    plot: bool = True,
+) -> str:
+    """Return the same note as one self-contained page."""
+    note, image = _Note(advice, chosen or advice.best, author, reason), None
+    if plot and advice.bedside:
+        from bayesdose.reports.advice_plot import plot_advice
+
+        image = style.data_uri(plot_advice(advice, note.chosen))
+    return style.render("note.html", note=note, image=image)
+
+
+def _with_unit(value: float | None, unit: str) -> str | None:
+    return None if value is None else f"{value:.4g} {unit}"
+
+
+def _one_line(text: str) -> str:
+    """Users' text cannot start a line of its own, where it might pass for the plan."""
+    return " ".join("".join(c if c.isprintable() else " " for c in text).split())
+
+
+def _wrapped(text: str) -> list[str]:
+    # A number stays on one line with its unit.
+    joined = re.sub(r"(?<=\d) (?=mg|h\b|min\b)", "\xa0", _one_line(text))
+    lines = textwrap.wrap(joined, _WIDTH, subsequent_indent="  ", break_on_hyphens=False)
+    return [line.replace("\xa0", " ") for line in lines]
+
+
+def _table_lines(table: Table) -> list[str]:
+    rows = [[_one_line(cell) for cell in row] for row in (table.header, *table.rows)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    return [f"{table.title}:", *lines] if table.title else lines
