@@ -13,8 +13,8 @@ from bayesdose.model.definition import ErrorFamily
 _LOG_ROOT_TAU = math.log(math.tau) / 2
 
 # A double-exponential rule for a decaying integrand on (0, infinity).
-_STEP = 0.2
-_GRID = [_STEP * k for k in range(-16, 21)]
+_STEP = 0.15
+_GRID = [_STEP * k for k in range(-22, 28)]
 _NODES = [math.exp(s - math.exp(-s)) for s in _GRID]
 _WEIGHTS = [_STEP * node * (1 + math.exp(-s)) for s, node in zip(_GRID, _NODES, strict=True)]
 

@@ -159,7 +159,7 @@ class _Motion:
         size = ca.fmax(ca.fabs(equations.states), ca.fabs(after))
         peaks = ca.fmax(control[1:], size)
         scale = size + _OWN_FLOOR * peaks + (_COMMON_FLOOR * ca.mmax(peaks) + 1e-290)
-        ratio = ca.mmax(ca.fabs(step.error) / scale[count:]) / control[0]
+        ratio = ca.fmax(ca.mmax(ca.fabs(step.error) / scale[count:]) / control[0], step.instability)
         factor = 0.9 * ca.exp(ca.log(ratio + 1e-10) * (-1 / step.order))
         return [after, ca.vertcat(ratio, factor, step.stiffness)]
 

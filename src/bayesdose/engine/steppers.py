@@ -18,6 +18,8 @@ class Step(NamedTuple):
     order: int
     # The step times the fastest rate, squared. An explicit method is held back above about 1.
     stiffness: Symbolic
+    # Above 1 if the step is unstable. It grows with the step as the error does.
+    instability: Symbolic
 
 
 Method = Callable[[Derivative, Symbolic, Symbolic], Step]
@@ -33,6 +35,7 @@ _EXPLICIT_STAGES = (
     (35 / 384, 0, 500 / 1113, 125 / 192, -2187 / 6784, 11 / 84),
 )
 _EXPLICIT_ERROR = (71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40)
+_STABLE_UP_TO = 3.3
 
 # RODAS, from Hairer and Wanner, Solving Ordinary Differential Equations II, section VI.4.
 _GAMMA = 0.25
@@ -67,6 +70,14 @@ def _combine(weights: Sequence[float], stages: Sequence[Symbolic]) -> Symbolic:
     return sum(weight * stage for weight, stage in zip(weights, stages, strict=True))
 
 
+def _slopes(derivative: Derivative, state: Symbolic) -> Symbolic:
+    """The Jacobian at the step's start, with the slope in time as its first column."""
+    time, point = ca.SX.sym("time"), ca.SX.sym("point", state.numel())
+    variables = ca.vertcat(time, point)
+    slopes = ca.jacobian(derivative(time, point), variables)
+    return ca.densify(ca.substitute(slopes, variables, ca.vertcat(0, state)))
+
+
 def explicit(derivative: Derivative, state: Symbolic, h: Symbolic) -> Step:
     points, slopes = [state], [derivative(ca.SX(0), state)]
     for time, weights in zip(_EXPLICIT_TIMES, _EXPLICIT_STAGES, strict=True):
@@ -74,15 +85,16 @@ def explicit(derivative: Derivative, state: Symbolic, h: Symbolic) -> Step:
         slopes.append(derivative(time * h, points[-1]))
     # The last two stages share a time, so their ratio estimates the fastest rate.
     rise, run = ca.sumsqr(slopes[-1] - slopes[-2]), ca.sumsqr(points[-1] - points[-2])
-    return Step(points[-1], h * _combine(_EXPLICIT_ERROR, slopes), 5, h * h * rise / (run + 1e-300))
+    # An empty state shows no error under an unstable step, yet its adjoint would explode.
+    drain = h * ca.mmax(ca.vertcat(0, -ca.diag(_slopes(derivative, state)[:, 1:])))
+    stiffness = ca.fmax(h * h * rise / (run + 1e-300), drain * drain)
+    error = h * _combine(_EXPLICIT_ERROR, slopes)
+    return Step(points[-1], error, 5, stiffness, (drain / _STABLE_UP_TO) ** 5)
 
 
 def stiff(derivative: Derivative, state: Symbolic, h: Symbolic) -> Step:
     """A Rosenbrock step, scaled so that h may be zero."""
-    time, point = ca.SX.sym("time"), ca.SX.sym("point", state.numel())
-    variables = ca.vertcat(time, point)
-    slopes = ca.jacobian(derivative(time, point), variables)
-    slopes = ca.densify(ca.substitute(slopes, variables, ca.vertcat(0, state)))
+    slopes = _slopes(derivative, state)
     solve = _solver(ca.densify(ca.SX.eye(state.numel())) - _GAMMA * h * slopes[:, 1:])
     stages: list[Symbolic] = []
     for fraction, drift, weights, coupling in zip(
@@ -91,7 +103,7 @@ def stiff(derivative: Derivative, state: Symbolic, h: Symbolic) -> Step:
         point = state + _combine(weights, stages)
         change = h * (derivative(fraction * h, point) + drift * h * slopes[:, 0])
         stages.append(solve(_GAMMA * (change + _combine(coupling, stages))))
-    return Step(point + stages[-1], stages[-1], 4, ca.SX(0))
+    return Step(point + stages[-1], stages[-1], 4, ca.SX(0), ca.SX(0))
 
 
 def _solver(matrix: Symbolic) -> Callable[[Symbolic], Symbolic]:

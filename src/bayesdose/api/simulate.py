@@ -1,0 +1,138 @@
+"""`simulate`: predictions for an event table, typical or with variability."""
+
+import warnings
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesdose.api.resolve import ModelSource, resolve_model
+from bayesdose.defaults import SEED
+from bayesdose.engine.replicates import replicate
+from bayesdose.engine.simulator import Simulator
+from bayesdose.errors import InputError
+from bayesdose.events.reading import read_events
+from bayesdose.findings import Finding
+from bayesdose.model.definition import Model, PopulationDraws
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAX_SIMULATED_ROWS = 100_000_000
+
+
+def simulate(
+    model: ModelSource,
+    events: Any,
+    *,
+    replicates: int = 1,
+    between_subjects: bool = False,
+    residual: bool = False,
+    uncertainty: bool = False,
+    seed: int = SEED,
+) -> "pd.DataFrame":
+    """Return ID, TIME and PRED (all effects zero) for each EVID 0 row, in the table's order.
+
+    `between_subjects` draws each subject's effects, and `uncertainty` draws each replicate's
+    population from a fit. With any variability the columns REP and IPRED are added, and with
+    `residual` a simulated level, DV. A model with several outputs adds OUTPUT.
+    """
+    import pandas as pd
+
+    columns, findings = simulated_columns(
+        model, events, replicates, between_subjects, residual, uncertainty, seed
+    )
+    for finding in findings:
+        if finding.severity != "note":
+            warnings.warn(finding.message, stacklevel=2)
+    # pandas needs much memory to learn that a column is text, so it is shown one replicate.
+    flat = {
+        name: pd.Series(values[0]).array.take(np.tile(np.arange(values.shape[1]), replicates))
+        if values.dtype == object
+        else np.require(np.ravel(values), requirements="W")
+        for name, values in columns.items()
+    }
+    frame = pd.DataFrame(flat, copy=False)
+    frame.attrs["findings"] = findings
+    return frame
+
+
+def simulated_columns(
+    source: ModelSource,
+    table: Any,
+    replicates: int,
+    between_subjects: bool,
+    residual: bool,
+    uncertainty: bool,
+    seed: int,
+) -> tuple[dict[str, NDArray[Any]], tuple[Finding, ...]]:
+    """Return each column as (replicate, row). Those that repeat are views, and take no memory."""
+    model = resolve_model(source)
+    events = read_events(table, model)
+    simulator, subjects = Simulator(model, events), np.arange(len(events.ids))
+    typical = simulator.predict(subjects, model.values, np.zeros(simulator.width))
+    simulator.require(subjects, typical.status)
+    order = np.argsort(events.source_row[typical.row], kind="stable")
+    row = typical.row[order]
+    varied = between_subjects or residual or uncertainty
+    _check_replicates(replicates, max(len(row), len(subjects)), varied)
+    columns: dict[str, NDArray[Any]] = {
+        "ID": np.array(events.ids, object)[events.subject[row]],
+        "TIME": events.time[row],
+        "PRED": typical.value[order],
+    }
+    if len(model.outputs) > 1:
+        columns["OUTPUT"] = np.array([o.name for o in model.outputs], object)[events.output[row]]
+    if varied:
+        if residual and not any(output.error for output in model.outputs):
+            raise InputError(f"Model {model.name}", "no output has an error to draw", "Add one")
+        population = _population(model, replicates, between_subjects, uncertainty, seed)
+        drawn = replicate(simulator, population, replicates, seed, residual=residual)
+        for status in drawn.status[drawn.status.any(axis=1)][:1]:
+            simulator.require(subjects, status)
+        columns |= {"REP": np.arange(1, replicates + 1)[:, None], "IPRED": drawn.value}
+        if drawn.level is not None:
+            columns["DV"] = drawn.level
+        if (np.diff(order) < 0).any():
+            for name in {"IPRED", "DV"} & columns.keys():
+                columns[name] = columns[name][:, order]
+    shape = (replicates, len(row))
+    shaped = {
+        name: v if v.shape == shape else np.broadcast_to(v, shape) for name, v in columns.items()
+    }
+    return shaped, events.findings
+
+
+def _check_replicates(replicates: int, rows: int, varied: bool) -> None:
+    if not 1 <= replicates <= max(MAX_SIMULATED_ROWS // rows, 1):
+        raise InputError(
+            "Replicates",
+            f"{replicates:,} replicates of {rows:,} rows are not between 1 and the limit of "
+            f"{MAX_SIMULATED_ROWS:,} rows in all",
+            "Ask for fewer at a time, with another seed each time",
+        )
+    if replicates > 1 and not varied:
+        raise InputError(
+            "Replicates",
+            "with no variability they would all be the same",
+            "Ask for between-subject variability, residual error or uncertainty too",
+        )
+
+
+def _population(
+    model: Model, replicates: int, between_subjects: bool, uncertainty: bool, seed: int
+) -> PopulationDraws:
+    values, covariance = model.values[None], model.covariance[None]
+    if uncertainty:
+        if model.draws is None:
+            raise InputError(
+                f"Model {model.name}",
+                "it holds no population draws, so its uncertainty is unknown",
+                "Give the folder of a fit as the model",
+            )
+        # A third word keeps this stream apart from those of the subjects.
+        chosen = np.random.default_rng([seed, 0, 1]).integers(
+            len(model.draws.values), size=replicates
+        )
+        values, covariance = model.draws.values[chosen], model.draws.covariance[chosen]
+    return PopulationDraws(values=values, covariance=covariance * between_subjects)

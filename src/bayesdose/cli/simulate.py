@@ -1,0 +1,54 @@
+"""`bayesdose simulate`"""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from bayesdose.cli.shell.options import EventsArgument, Json, ModelArgument, Seed
+from bayesdose.cli.shell.output import print_findings, print_json
+from bayesdose.defaults import SEED
+
+_ROWS_AT_A_TIME = 50_000
+
+
+def simulate(
+    model: ModelArgument,
+    events: EventsArgument,
+    between_subjects: Annotated[
+        bool, typer.Option("--between-subjects", help="Draw each subject's effects (IPRED).")
+    ] = False,
+    residual: Annotated[
+        bool, typer.Option("--residual", help="Draw a level around each prediction (DV).")
+    ] = False,
+    uncertainty: Annotated[
+        bool, typer.Option("--uncertainty", help="Draw each replicate's population from a fit.")
+    ] = False,
+    replicates: Annotated[
+        int, typer.Option(metavar="N", help="How many times to simulate the whole table.")
+    ] = 1,
+    seed: Seed = SEED,
+    as_json: Json = False,
+) -> None:
+    """Predict every EVID 0 row of an event table, and print CSV."""
+    from bayesdose.api.simulate import simulated_columns
+    from bayesdose.tables.writing import write_csv
+
+    columns, findings = simulated_columns(
+        model, events, replicates, between_subjects, residual, uncertainty, seed
+    )
+    if as_json:
+        table = {name: values.ravel().tolist() for name, values in columns.items()}
+        print_json({"findings": findings, "columns": table})
+        return
+    print_findings(findings, stderr=True)
+    pieces = (
+        [values.flat[first : first + _ROWS_AT_A_TIME].tolist() for values in columns.values()]
+        for first in range(0, columns["ID"].size, _ROWS_AT_A_TIME)
+    )
+    write_csv(
+        sys.stdout, list(columns), (row for piece in pieces for row in zip(*piece, strict=True))
+    )
+
+
+COMMANDS = [simulate]
