@@ -172,7 +172,8 @@ def _show(advice: Dosing, show_all: bool) -> None:
     if best and protocol:
         print_text(f"Target: {protocol.target.description} ({protocol.name})")
         print_text(f"Based on {words.basis(advice)}.\n")
-        print_text(f"{'Continue' if best.current else 'Give'} {words.order(best)}.")
+        verb = f"Change from {advice.current.regimen} to" if advice.current else "Give"
+        print_text(f"{'Continue' if best.current else verb} {words.order(best)}.")
         print_text(f"{words.start(best)}.\nChance: {words.chances(best)}.")
         if advice.next_level:
             print_text(f"Next level: {words.next_level(advice.next_level)}")

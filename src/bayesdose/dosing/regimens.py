@@ -135,7 +135,7 @@ class Formulary:
         elif exceeds(regimen.amount_mg / self.infusion.max_mg_per_h, regimen.over_h):
             found.append(f"at most {self.infusion.max_mg_per_h:g} mg/h")
         if regimen.continuous and not self.continuous:
-            found.append("an infusion shorter than the interval")
+            found.append("no continuous infusion")
         return found
 
     def allows(self, given: Sequence[Administration], planned: Sequence[Administration]) -> bool:

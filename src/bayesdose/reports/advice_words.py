@@ -162,10 +162,10 @@ def regimen_table(options: Sequence[Option], title: str | None = None) -> Table:
         if option.load_mg:
             begins += f", load {plain_number(option.load_mg)} mg"
         notes = [*["current"] * option.current, *option.cautions]
-        notes += [f"breaks the limit of {limit}" for limit in option.breaches]
+        notes += [f"BREAKS THE PROTOCOL ({', '.join(option.breaches)})"] * bool(option.breaches)
         rows.append(
             (
-                str(option.regimen).removesuffix(" by continuous infusion"),
+                str(option.regimen).replace(" by continuous infusion", ", continuous"),
                 *map(percent, (option.p_within, option.p_below, option.p_above)),
                 *(number(each.q50) for each in (option.auc24, option.peak, option.trough)),
                 begins + (", after a pause" if option.pause_h else ""),

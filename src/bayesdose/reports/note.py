@@ -74,9 +74,7 @@ class _Note:
             if advice.best and chosen.regimen != advice.best.regimen:
                 yield f"The first-ranked regimen was {advice.best.regimen}."
             for limit in chosen.breaches:
-                yield Finding(
-                    "limit", "stop", f"This order breaks the protocol's limit of {limit}."
-                )
+                yield Finding("limit", "stop", f"This order breaks the protocol: {limit}.")
             for caution in chosen.cautions:
                 yield Finding("caution", "warning", f"It gives a median {caution}.")
             yield from self._follow_up(chosen)
@@ -192,7 +190,8 @@ class _Note:
         blank = "_" * 30
         yield f"Author and contact: {self.author or blank}"
         yield f"Person informed: {blank}"
-        yield f"{words.DISCLAIMER} Made with bayesdose {version('bayesdose')}, seed {self.advice.seed}."
+        yield f"Made with bayesdose {version('bayesdose')}, seed {self.advice.seed}."
+        yield words.DISCLAIMER
 
 
 def note_text(

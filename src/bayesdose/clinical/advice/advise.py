@@ -164,12 +164,12 @@ def _ranked(advice: Advice, bedside: Bedside) -> Advice:
     estimates = {name: summaries(draws[None])[0] for name, draws in parameters(outlook).items()}
     half_life_h = estimates[HALF_LIFE].q50 if HALF_LIFE in estimates else None
 
-    allowed = formulary.regimens()
-    unlisted = [ongoing] if ongoing and not any(map(ongoing.same_order, allowed)) else []
-    scores = bedside.scores([*allowed, *unlisted])
-    ranked = order(scores[: len(allowed)], target, half_life_h, ongoing)
-    options = bedside.options([*ranked, *scores[len(allowed) :]])
-    regimens = tuple(options[: len(allowed)])
+    ranked = order(bedside.allowed, target, half_life_h, ongoing)
+    listed = ongoing is None or any(ongoing.same_order(score.regimen) for score in ranked)
+    options = bedside.options(
+        [*ranked, *(bedside.scores([ongoing]) if ongoing and not listed else ())]
+    )
+    regimens = tuple(options[: len(ranked)])
     current = next((option for option in options if option.current), None)
 
     uses, disagreement = review.own_choices(advice.models, estimate, ranked, half_life_h)

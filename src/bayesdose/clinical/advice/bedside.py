@@ -130,7 +130,8 @@ class Bedside:
 
     def next_level(self, option: Option) -> NextLevel | None:
         """Return the best time for a level on this regimen, or None if no time is feasible."""
-        return next_level(self.estimate, self.formulary, self._course(option))
+        best = max(score.p_within for score in self.allowed)
+        return next_level(self.estimate, self.formulary, self._course(option), best)
 
     def schedule(
         self, first: datetime, interval_h: float, level: float, applies: Applies, count: int = 4
@@ -146,6 +147,11 @@ class Bedside:
         """Choose a dose for each time but the last, which only ends the last interval."""
         moments = [self._moment(time) for time in times]
         return make_schedule(self.estimate, self.formulary, moments, level, applies)
+
+    @cached_property
+    def allowed(self) -> list[Score]:
+        """The score of each regimen that the protocol allows."""
+        return self.scores(self.formulary.regimens())
 
     @cached_property
     def _starter(self) -> starting.Starter:

@@ -19,7 +19,10 @@ _AS_GOOD = 0.01
 _WIDEST_WINDOW_H = 2.0
 
 
-def next_level(estimate: Estimate, formulary: Formulary, course: Course) -> NextLevel | None:
+def next_level(
+    estimate: Estimate, formulary: Formulary, course: Course, p_best: float
+) -> NextLevel | None:
+    """`p_best` is the best chance of any regimen without a further level."""
     outlook, sampling = estimate.outlook_of(sampling_time.DRAWS), estimate.protocol.sampling
     trend = creatinine_trend(estimate.record)
     # A level cannot wait while the kidneys are changing, or while doses are being held.
@@ -65,8 +68,9 @@ def next_level(estimate: Estimate, formulary: Formulary, course: Course) -> Next
         earliest=estimate.clock(edge(-1)),
         latest=estimate.clock(edge(1)),
         description=_description(estimate, time_h, doses),
-        p_without=p_without,
-        p_with=max(float(chances[best]), p_without),
+        p_without=p_best,
+        # The gain is steadier than either chance is on these few draws.
+        p_with=min(p_best + max(float(chances[best]) - p_without, 0.0), 1.0),
     )
 
 

@@ -127,7 +127,7 @@ class NextLevel:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TwoLevel:
-    """The Sawchuk-Zaske result, in mg/L. `auc24` is at steady state on the dose and interval given."""
+    """The Sawchuk-Zaske result, in mg/L. `auc24` is at steady state on its dose and interval."""
 
     times: tuple[datetime, datetime]
     steady_state: bool

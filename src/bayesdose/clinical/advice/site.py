@@ -56,8 +56,8 @@ def protocol_findings(
         yield Finding(
             "outside_protocol",
             "stop",
-            f"The protocol {protocol.name} is for ages {span}, and the patient is {age_words(age)} old. "
-            "Use a protocol for this age.",
+            f"The protocol {protocol.name} is for ages {span}, and the patient is "
+            f"{age_words(age)} old. Use a protocol for this age.",
         )
     elif not formulary.regimens():
         message = f"The limits of {protocol.name} leave no regimen for a patient of this weight."
