@@ -113,7 +113,8 @@ class TargetReader:
             remedy = 'Add a line such as trough = { at_least = "10 mg/L" }'
             raise InputError(f"{self.where}, target", "it is empty", remedy)
         criteria = tuple(criterion for _, group in lines for criterion in group)
-        return Target(criteria, " and ".join(words for words, _ in lines))
+        *others, last = (words for words, _ in lines)
+        return Target(criteria, f"{', '.join(others)} and {last}" if others else last)
 
     def cautions(self, table: CautionTable, peak: Measure) -> tuple[Criterion, ...]:
         kinds = {"peak": peak, "trough": TROUGH, "auc24": AUC24}
@@ -125,14 +126,6 @@ class TargetReader:
 
     def _lines(self) -> Iterator[tuple[str, list[Criterion]]]:
         table, unit, auc_words = self.table, self.unit, auc_unit_words(self.unit)
-        if table.auc24:
-            low, high = self._limits(table.auc24, "target.auc24", self.auc_unit)
-            yield f"AUC24 {_span(low, high, auc_words)}", [Criterion(AUC24, low, high)]
-        if table.auc_mic:
-            low, high = self._limits(table.auc_mic, "target.auc_mic", None)
-            mic, mic_words = self._mic()
-            words = f"AUC24/MIC {_span(low, high, '')} {mic_words}"
-            yield words, [Criterion(AUC24, low * mic, high * mic)]
         if table.average:
             low, high = self._limits(table.average, "target.average", unit)
             words = f"average level {_span(low, high, unit)}"
@@ -165,6 +158,14 @@ class TargetReader:
             # The whole of an interval can add up to a hair under one.
             criterion = Criterion(Measure("time_above", mic), low / 100 - 1e-6, high / 100 + 1e-6)
             yield words, [criterion]
+        if table.auc24:
+            low, high = self._limits(table.auc24, "target.auc24", self.auc_unit)
+            yield f"AUC24 {_span(low, high, auc_words)}", [Criterion(AUC24, low, high)]
+        if table.auc_mic:
+            low, high = self._limits(table.auc_mic, "target.auc_mic", None)
+            mic, mic_words = self._mic()
+            words = f"AUC24/MIC {_span(low, high, '')} {mic_words}"
+            yield words, [Criterion(AUC24, low * mic, high * mic)]
         if table.cumulative_auc:
             low, high = self._limits(table.cumulative_auc, "target.cumulative_auc", self.auc_unit)
             course_h = self._hours(table.cumulative_auc.course, "cumulative_auc.course")

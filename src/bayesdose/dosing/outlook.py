@@ -190,7 +190,7 @@ def _opening_probe(measure: Measure, course: Course) -> Probe:
         # The lowest level of a first interval is the one that it starts from, which no dose mends.
         return level_at(course.start_h + regimen.interval_h, measure.output)
     if measure.kind == "auc24":
-        span_h = regimen.interval_h * max(DAY_H // regimen.interval_h, 1.0)
+        span_h = min(regimen.interval_h * max(DAY_H // regimen.interval_h, 1.0), DAY_H)
         regimen = replace(regimen, interval_h=span_h)
     elif course.load_mg is not None:
         regimen = replace(regimen, over_h=course.load_over_h)

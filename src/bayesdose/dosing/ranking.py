@@ -1,6 +1,5 @@
 """Rank regimens by their chance of meeting a target."""
 
-import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -47,8 +46,8 @@ def rank(
 ) -> list[Score]:
     """Score regimens, best first. `measures` asks for draws beyond those that are judged.
 
-    Among equal chances, fewer cautions come first, then the lower daily dose, then the interval
-    nearest the half-life. The current regimen leads while it is within 0.02 of the best.
+    Among equal chances, fewer cautions come first, then the lower daily dose, then the longest
+    interval within one half-life. The current regimen leads while it is within 0.02 of the best.
     """
     scores = score(outlook, regimens, target, cautions=cautions, measures=measures)
     half_lives = parameters(outlook).get(HALF_LIFE)
@@ -116,9 +115,9 @@ def order(
         equals = [o for o in by_daily_dose[daily_mg] if abs(o.p_within - each.p_within) < _TIE]
         chance = max((o.p_within for o in equals), default=each.p_within)
         distance = 0.0 if chance else round(each.distance, 4)
-        suits = half_life_h is not None and 0 < half_life_h < math.inf
-        mismatch = abs(math.log(interval_h / half_life_h)) if suits and half_life_h else 0.0
-        return -chance, distance, len(each.cautions), daily_mg, mismatch, interval_h
+        too_long = interval_h > (half_life_h or 0.0)
+        suits = (too_long, interval_h if too_long else -interval_h)
+        return -chance, distance, len(each.cautions), daily_mg, *suits
 
     ranked = sorted(scores, key=key)
     ongoing = next((s for s in ranked if current and s.regimen.same_order(current)), None)

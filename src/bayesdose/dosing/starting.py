@@ -1,6 +1,7 @@
 """How to start a regimen so that it reaches its target sooner: early, after a pause, or loaded.
 
-Each choice brings the median curve onto the one that the regimen keeps at steady state.
+A pause lets the median level fall to the regimen's trough. A load is the smallest that brings the
+median of the first day or interval up to the target.
 """
 
 import math
@@ -22,6 +23,7 @@ DRAWS = 96
 NEAR = 1.1
 LONGEST_PAUSE_H = 14 * DAY_H
 _LIMIT_STEP_H = 0.25
+_HOPELESS = 0.8
 
 Medians = dict[Measure, float]
 
@@ -61,36 +63,49 @@ class Starter:
         return self.formulary.allows(self.outlook.given[-100:], planned)
 
     def _on_time(self, score: Score) -> Course:
-        """A longer interval need not be waited out once the level has fallen to its trough."""
+        """A new, longer interval need not be waited out once the level is under its trough."""
         usual = self.outlook.usual_course(score.regimen)
-        if self._above(score.medians) or (self.current and self.current.same_order(score.regimen)):
+        if self._above(score.medians):
             return usual
         for interval_h in self.formulary.intervals_h:
             start_h = self.outlook.due_h(interval_h)
-            if start_h < usual.start_h and self._level(start_h) * NEAR < score.medians[TROUGH]:
-                early = replace(usual, start_h=start_h)
-                if self.allows(early):
-                    return early
+            if start_h >= usual.start_h or (self.current and interval_h < self.current.interval_h):
+                continue
+            early = replace(usual, start_h=start_h)
+            if self._level(start_h) * NEAR < score.medians[TROUGH] and self.allows(early):
+                return early
         return usual
 
     def _paused(self, course: Course, score: Score, opening: Medians) -> Course:
-        if not self.outlook.given:
+        if not self.outlook.given or self._shown_as_ordered(score):
             return course
         level, resume = self._level(course.start_h), _trough_ceiling(self.target.criteria)
         if math.isinf(resume):
-            if not (self._above(opening) or level > _trough_ceiling(self.cautions)):
+            caution = _trough_ceiling(self.cautions)
+            if not (self._above(opening) or level > caution):
                 return course
-            # A regimen that is too weak need not wait for its own low trough.
-            shortfall = max(
-                c.at_least / max(score.medians[c.measure], 1e-300) for c in self.target.criteria
-            )
-            resume = NEAR * score.medians[TROUGH] * max(shortfall, 1.0)
-        if level <= resume:
+            resume = min(NEAR * score.medians[TROUGH] * self._scale_to_target(score), caution)
+        if not level > resume:
             return course
         step_h = self.formulary.pause_step_h
         pauses_h = np.arange(step_h, LONGEST_PAUSE_H + step_h, step_h)
         low_enough = np.interp(course.start_h + pauses_h, *self._washout) <= resume
         return _delayed(course, float(pauses_h[np.argmax(low_enough) if low_enough.any() else -1]))
+
+    def _shown_as_ordered(self, score: Score) -> bool:
+        """No pause saves a current regimen that is far too strong, so it shows what it would do."""
+        weakest_mg = self.formulary.amounts_mg[0] * DAY_H / self.formulary.intervals_h[-1]
+        is_current = self.current is not None and self.current.same_order(score.regimen)
+        return is_current and score.p_above > _HOPELESS and score.regimen.daily_mg > weakest_mg
+
+    def _scale_to_target(self, score: Score) -> float:
+        """A regimen that is off target waits for the trough that it would have were it on."""
+        ratios = [
+            min(max(value, c.at_least), c.at_most) / value
+            for c in self.target.criteria
+            if 0 < (value := score.medians[c.measure]) < math.inf
+        ]
+        return min(ratios, default=1.0) if self._above(score.medians) else max(ratios, default=1.0)
 
     def _loaded(
         self, courses: list[Course], scores: Sequence[Score], openings: list[Medians]
@@ -101,14 +116,11 @@ class Starter:
             if not course.pause_h and self._lags(openings[index], scores[index])
             for loaded in self._loads(course)
         ]
-        gaps = [self._gap(opening, score) for opening, score in zip(openings, scores, strict=True)]
         tried = self._openings([course for _, course in trials]) if trials else []
-        # Loads come in rising order, so the smallest one that is enough is kept.
+        # Loads come in rising order, so the first that is enough is kept, or else the largest.
         for (index, course), opening in zip(trials, tried, strict=True):
-            gap = self._gap(opening, scores[index])
-            if gap < gaps[index] and not self._above(opening):
-                enough = not self._lags(opening, scores[index])
-                courses[index], gaps[index] = course, 0.0 if enough and gap < 0.1 else gap
+            if self._lags(openings[index], scores[index]) and not self._above(opening):
+                courses[index], openings[index] = course, opening
         return courses
 
     def _loads(self, course: Course) -> list[Course]:
@@ -131,17 +143,6 @@ class Starter:
 
     def _above(self, opening: Medians) -> bool:
         return any(opening[c.measure] > c.at_most for c in self.target.criteria)
-
-    def _gap(self, opening: Medians, score: Score) -> float:
-        pairs = [
-            (opening[c.measure], score.medians[c.measure])
-            for c in self.target.criteria
-            if c.at_least > 0
-        ]
-        return max(
-            (abs(math.log(a / b)) if a > 0 < b < math.inf else math.inf for a, b in pairs),
-            default=0.0,
-        )
 
     def _openings(self, courses: Sequence[Course]) -> list[Medians]:
         found = self.outlook.opening(courses, self.target.measures)

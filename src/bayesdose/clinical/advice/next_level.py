@@ -112,4 +112,5 @@ def _description(estimate: Estimate, time_h: float, doses: Sequence[Administrati
         return "while the infusion runs, from the other arm" if running else "during the pause"
     if following and following.time_h - time_h <= _WIDEST_WINDOW_H:
         return f"before the dose of {estimate.clock(following.time_h):%H:%M}"
-    return f"{round(time_h - last.time_h, 1):g} h after the start of a dose"
+    given = estimate.clock(last.time_h)
+    return f"{round(time_h - last.time_h, 1):g} h after the dose of {given.day} {given:%b %H:%M}"
