@@ -9,19 +9,17 @@ from bayesdose.arrays import Floats
 from bayesdose.clinical.equations import cockcroft_gault
 from bayesdose.clinical.quantities import Course, quantities
 from bayesdose.clinical.record import Measurement
-from bayesdose.errors import InputError, suggest
 from bayesdose.events.covariates import values_at
 from bayesdose.findings import Finding
+from bayesdose.model.covariates import covariate_value
 from bayesdose.model.definition import Covariate, Model
 from bayesdose.model.expressions import Expression
 from bayesdose.model.vocabulary import QUANTITIES
-from bayesdose.tables.numbers import parse_number, quoted
-from bayesdose.units import MOLAR_MASS, convert, quantity
+from bayesdose.units import convert
 
 __all__ = ["Derived", "derive", "has_equation", "quantities", "uses"]
 
-_BY_NAME = {"WT": "weight", "HT": "height", "AGE": "age"}
-_TRUTH = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
+_BY_NAME = {"WT": "weight", "HT": "height", "AGE": "age", "FEMALE": "female"}
 
 
 @dataclass(frozen=True)
@@ -58,7 +56,7 @@ def derive(course: Course, model: Model) -> Derived:
             missing |= lacking
         else:
             timelines[name] = np.zeros(1), np.full(1, covariate.assume)
-            shown = _shown(covariate, covariate.assume)
+            shown = covariate.show(covariate.assume)
             about = f" ({covariate.description})" if covariate.description else ""
             notes.append(("covariate_assumed", f"{name}{about} is not given; {shown} is assumed"))
     findings = tuple(Finding(code, "note", f"{model.name}: {text}.") for code, text in notes)
@@ -109,32 +107,9 @@ def _copied(course: Course, covariate: Covariate, source: str) -> tuple[Floats, 
 
 def _stated(course: Course, covariate: Covariate) -> tuple[Floats, Floats]:
     written = course.record.covariates[covariate.name.upper()]
-    is_creatinine = covariate.name.upper() in ("SCR", "CREAT", "CREATININE")
-    molar_mass = MOLAR_MASS["creatinine"] if is_creatinine else None
+    where = f"Patient file, covariates.{covariate.name}"
     known = course.timeline(
-        [Measurement(each.time, _number(each.text, covariate, molar_mass)) for each in written]
+        [Measurement(each.time, covariate_value(covariate, each.text, where)) for each in written]
     )
     times = course.within(np.append(known[0], 0))
     return times, values_at(times, *known, covariate.between_rows)
-
-
-def _number(text: str, covariate: Covariate, molar_mass: float | None) -> float:
-    where = f"Patient file, covariates.{covariate.name}"
-    if covariate.categories:
-        folded = [category.casefold() for category in covariate.categories]
-        # True and false arrive as 1 and 0.
-        spellings = [text.casefold(), *(w for w, truth in _TRUTH.items() if f"{truth:g}" == text)]
-        for spelling in spellings:
-            if spelling in folded:
-                return float(folded.index(spelling))
-        remedy = suggest(text, covariate.categories)
-        raise InputError(where, f"{quoted(text)} is not one of its categories", remedy)
-    if covariate.unit:
-        return quantity(text, covariate.unit, where, molar_mass)
-    return _TRUTH[text.lower()] if text.lower() in _TRUTH else parse_number(text, where)
-
-
-def _shown(covariate: Covariate, value: float) -> str:
-    if covariate.categories:
-        return covariate.categories[int(value)]
-    return f"{value:g} {covariate.unit or ''}".rstrip()

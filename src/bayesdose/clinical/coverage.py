@@ -11,6 +11,7 @@ from bayesdose.clinical.equations import ADULT_YEARS
 from bayesdose.clinical.quantities import ADULT_ONLY, Course
 from bayesdose.findings import Finding
 from bayesdose.model.definition import Model
+from bayesdose.model.description import span
 from bayesdose.model.vocabulary import QUANTITIES
 
 _AGES = {"age", "postnatal_age", "postmenstrual_age"}
@@ -96,16 +97,9 @@ def _holds(value: float, bounds: tuple[float, float]) -> bool:
 
 
 def _compare(label: str, value: float, bounds: tuple[float, float], unit: str | None) -> str:
-    lower, upper = bounds
     suffix = f" {unit}" if unit else ""
-    if math.isinf(upper):
-        span = f"{lower:g}{suffix} or more"
-    else:
-        span = (
-            f"up to {upper:g}{suffix}" if math.isinf(lower) else f"{lower:g} to {upper:g}{suffix}"
-        )
     shown = f"{value:.3g}" if abs(value) < 100 else f"{value:.0f}"
     if _holds(float(shown), bounds) != _holds(value, bounds):
         shown = f"{value:.7g}"
     side = "within" if _holds(value, bounds) else "outside"
-    return f"{label} {shown}{suffix} is {side} its range ({span})"
+    return f"{label} {shown}{suffix} is {side} its range ({span(bounds, unit)})"

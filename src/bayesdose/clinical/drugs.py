@@ -3,6 +3,8 @@
 import re
 from dataclasses import dataclass
 
+from bayesdose.units import MOLAR_MASS
+
 
 @dataclass(frozen=True, kw_only=True)
 class InfusedDrug:
@@ -57,8 +59,8 @@ NEPHROTOXINS = (
 )
 
 _ROUTES = {
-    "iv": "iv, ivpb, ivp, ivi, iv infusion, iv piggyback, iv push, iv bolus, iv drip, infusion, "
-    "intravenous, intravenously, intravenous infusion, bolus",
+    "iv": "iv, ivinj, ivdrip, ivpush, ivpb, ivp, ivi, iv infusion, iv piggyback, iv push, "
+    "iv bolus, iv drip, infusion, intravenous, intravenously, intravenous infusion, bolus",
     "oral": "oral, orally, po, per os, by mouth, ng, nasogastric, peg, enteral",
     "im": "im, intramuscular",
     "sc": "sc, sq, subcut, subcutaneous",
@@ -71,6 +73,7 @@ ROUTE_WORDS = {word: route for route, words in _ROUTES.items() for word in words
 # An infused drug given by one of these does not reach the blood.
 UNABSORBED_ROUTES = ("oral", "rectal", "local")
 
+_KNOWN = {*INFUSED, *MOLAR_MASS} - {"creatinine"}
 _SHORT_NAMES = {
     "vanc": "vancomycin",
     "vanco": "vancomycin",
@@ -86,13 +89,14 @@ def drug_name(text: str) -> str:
 
 
 def drugs_named(text: str, also: str | None = None) -> set[str]:
-    """Return the infused drugs, and the one other, that a product's or a test's name holds."""
+    """Return the known drugs, and the one other, that a product's or a test's name holds."""
     words = {_SHORT_NAMES.get(word, word) for word in re.findall(r"[a-z]+", text.lower())}
-    found = words & INFUSED.keys()
+    found = words & _KNOWN
     return found | {also} if also and also in text.lower() else found
 
 
 def route_name(text: str) -> str:
     """Return the usual name of a route. Any other is kept, since it may be a model's own."""
-    name = " ".join(text.lower().replace(".", "").split()).removesuffix(" route")
+    name = " ".join(text.lower().replace(".", "").split())
+    name = re.sub(r"( route| use)?( \(qualifier value\))?$", "", name, count=1)
     return ROUTE_WORDS.get(name, name)

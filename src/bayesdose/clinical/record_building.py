@@ -89,10 +89,11 @@ def _level(entry: LevelEntry, index: int, drug: str, clock: WardClock, where: st
         raise InputError(place, f"{number} has no unit", remedy)
     if drug in INFUSED or convertible(unit, "mg/L", MOLAR_MASS.get(drug)):
         value, unit = convert(value, unit, "mg/L", place, MOLAR_MASS.get(drug)), "mg/L"
-    if entry.exclude is not None and entry.exclude.lower() in ("", "no", "false", "0"):
-        remedy = "Give the reason for excluding the level, or remove the key to use it"
+    reason = None if (entry.exclude or "no").lower() in ("no", "false", "0") else entry.exclude
+    if reason and reason.lower() in ("yes", "true", "1"):
+        remedy = 'Write the reason, as in exclude = "drawn from the infusion line"'
         raise InputError(f"{where}.exclude", "it gives no reason", remedy)
-    if entry.exclude and entry.include:
+    if reason and entry.include:
         raise InputError(where, "the level is both included and excluded", "Keep one")
     return Level(
         time=clock.read(entry.time, f"{where}.time"),
@@ -100,7 +101,7 @@ def _level(entry: LevelEntry, index: int, drug: str, clock: WardClock, where: st
         unit=unit,
         censor=censor,
         output=entry.output or None,
-        excluded=entry.exclude,
+        excluded=reason,
         included=entry.include,
         note=entry.note or None,
         entry=index,

@@ -22,6 +22,11 @@ def _as_text(value: Any) -> Any:
     return value.strip() if isinstance(value, str) else value
 
 
+def _as_word(value: Any) -> Any:
+    """False says the same as no; true says too little, which the reader goes on to explain."""
+    return ("yes" if value else "no") if isinstance(value, bool) else value
+
+
 def _as_list(value: Any) -> Any:
     return value.replace(";", ",").split(",") if isinstance(value, str) else value
 
@@ -37,32 +42,40 @@ class PatientEntry(Schema):
 
     id: Text | None = None
     name: Text | None = None
-    birth_date: Text | None = Field(None, examples=["1963-05-14"])
-    age: Text | None = Field(None, description="At `now`", examples=["62 years"])
-    sex: Text | None = Field(None, examples=["female", "male"])
-    weight: Text | None = Field(None, examples=["72 kg"])
-    height: Text | None = Field(None, examples=["165 cm"])
-    creatinine: Text | None = Field(None, description="With no known time", examples=["97 umol/L"])
-    gestational_age: Text | None = Field(None, description="At birth", examples=["28+3 weeks"])
-    postmenstrual_age: Text | None = Field(None, description="At `now`", examples=["31 weeks"])
-    birth_weight: Text | None = Field(None, examples=["1150 g"])
-    dialysis: Text | None = Field(None, examples=["none", "intermittent", "continuous"])
-    conditions: Words = Field([], examples=[["intensive_care"]])
+    birth_date: Text | None = Field(default=None, examples=["1963-05-14"])
+    age: Text | None = Field(default=None, description="At `now`", examples=["62 years"])
+    sex: Text | None = Field(default=None, examples=["female", "male"])
+    weight: Text | None = Field(default=None, examples=["72 kg"])
+    height: Text | None = Field(default=None, examples=["165 cm"])
+    creatinine: Text | None = Field(
+        default=None, description="With no known time", examples=["97 umol/L"]
+    )
+    gestational_age: Text | None = Field(
+        default=None, description="At birth", examples=["28+3 weeks"]
+    )
+    postmenstrual_age: Text | None = Field(
+        default=None, description="At `now`", examples=["31 weeks"]
+    )
+    birth_weight: Text | None = Field(default=None, examples=["1150 g"])
+    dialysis: Annotated[Text, BeforeValidator(_as_word)] | None = Field(
+        default=None, examples=["none", "intermittent", "continuous"]
+    )
+    conditions: Words = Field(default=[], examples=[["intensive_care"]])
     indication: Prose | None = None
     allergies: Prose | None = None
     cultures: Prose | None = None
-    mic: Text | None = Field(None, examples=["1 mg/L"])
-    other_drugs: Words = Field([], examples=[["piperacillin-tazobactam"]])
+    mic: Text | None = Field(default=None, examples=["1 mg/L"])
+    other_drugs: Words = Field(default=[], examples=[["piperacillin-tazobactam"]])
 
 
 class LabEntry(Schema):
     """What was measured at one time."""
 
     time: Text = Field(examples=["2026-02-09T06:30:00"])
-    creatinine: Text | None = Field(None, examples=["1.1 mg/dL"])
+    creatinine: Text | None = Field(default=None, examples=["1.1 mg/dL"])
     weight: Text | None = None
     height: Text | None = None
-    covariates: Covariates = Field({}, examples=[{"ALB": "30 g/L"}])
+    covariates: Covariates = Field(default={}, examples=[{"ALB": "30 g/L"}])
     note: Prose | None = None
 
 
@@ -70,20 +83,30 @@ class DoseEntry(Schema):
     """One dose, a series of equal doses, or an infusion at a rate."""
 
     time: Text = Field(description="When it started", examples=["2026-02-09T08:00:00"])
-    amount: Text | None = Field(None, examples=["1000 mg"])
-    over: Text | None = Field(None, description="The infusion time", examples=["1 h"])
-    rate: Text | None = Field(None, description="With no end, it runs to the next rate or `now`")
-    end: Text | None = Field(None, description="When the infusion ended")
-    route: Text | None = Field(None, examples=["iv", "oral"])
-    every: Text | None = Field(None, examples=["12 h"])
-    count: StrictInt | None = Field(None, ge=1, le=MAX_ENTRIES, description="With the first")
-    until: Text | None = Field(None, description="A series has no dose after this time")
-    missed: StrictBool | Annotated[list[StrictInt | Text], Field(max_length=MAX_ENTRIES)] = Field(
-        False, description="True, or the doses of a series by number (from 1) or by time"
+    amount: Text | None = Field(default=None, examples=["1000 mg"])
+    over: Text | None = Field(default=None, description="The infusion time", examples=["1 h"])
+    rate: Text | None = Field(
+        default=None, description="With no end, it runs to the next rate or `now`"
     )
-    given: Text | None = Field(None, description="The part that went in", examples=["500 mg"])
-    doubt: Prose | None = Field(None, description="Why it must be confirmed before any advice")
-    confirmed: bool = Field(False, description="It was given as written, and is no duplicate")
+    end: Text | None = Field(default=None, description="When the infusion ended")
+    route: Text | None = Field(default=None, examples=["iv", "oral"])
+    every: Text | None = Field(default=None, examples=["12 h"])
+    count: StrictInt | None = Field(
+        default=None, ge=1, le=MAX_ENTRIES, description="With the first"
+    )
+    until: Text | None = Field(default=None, description="A series has no dose after this time")
+    missed: StrictBool | Annotated[list[StrictInt | Text], Field(max_length=MAX_ENTRIES)] = Field(
+        default=False, description="True, or the doses of a series by number (from 1) or by time"
+    )
+    given: Text | None = Field(
+        default=None, description="The part that went in", examples=["500 mg"]
+    )
+    doubt: Prose | None = Field(
+        default=None, description="Why it must be confirmed before any advice"
+    )
+    confirmed: bool = Field(
+        default=False, description="It was given as written, and is no duplicate"
+    )
     note: Prose | None = None
 
 
@@ -92,9 +115,11 @@ class LevelEntry(Schema):
 
     time: Text = Field(examples=["2026-02-11T07:30:00"])
     value: Text = Field(examples=["22.4 mg/L", "<4 mg/L"])
-    output: Text | None = Field(None, description="For a model with several outputs")
-    exclude: Prose | None = Field(None, description="The reason for leaving it out")
-    include: bool = Field(False, description="Use it although a check doubts it")
+    output: Text | None = Field(default=None, description="For a model with several outputs")
+    exclude: Annotated[Prose, BeforeValidator(_as_word)] | None = Field(
+        default=None, description="The reason for leaving it out"
+    )
+    include: bool = Field(default=False, description="Use it although a check doubts it")
     note: Prose | None = None
 
 
@@ -104,9 +129,9 @@ class PatientFile(Schema):
     format: Literal[1] = 1
     drug: Text = Field(examples=["vancomycin"])
     timezone: Text = Field(examples=["America/New_York"])
-    now: Text | None = Field(None, description="The default is the present")
+    now: Text | None = Field(default=None, description="The default is the present")
     patient: PatientEntry = PatientEntry()
-    covariates: Covariates = Field({}, examples=[{"ALB": "30 g/L"}])
-    labs: list[LabEntry] = Field([], max_length=MAX_ENTRIES)
-    doses: list[DoseEntry] = Field([], max_length=MAX_ENTRIES)
-    levels: list[LevelEntry] = Field([], max_length=MAX_ENTRIES)
+    covariates: Covariates = Field(default={}, examples=[{"ALB": "30 g/L"}])
+    labs: list[LabEntry] = Field(default=[], max_length=MAX_ENTRIES)
+    doses: list[DoseEntry] = Field(default=[], max_length=MAX_ENTRIES)
+    levels: list[LevelEntry] = Field(default=[], max_length=MAX_ENTRIES)

@@ -11,7 +11,7 @@ from bayesdose.clinical.record import Record
 from bayesdose.errors import InputError, suggest
 from bayesdose.findings import Finding
 from bayesdose.model.definition import Model
-from bayesdose.model.library import library_models, library_names
+from bayesdose.model.library import library_drugs, library_models
 
 _TRUSTED = "two sources agree"
 _WEAK_EVIDENCE = {
@@ -41,7 +41,8 @@ def select_models(record: Record, named: Sequence[Model] | None = None) -> Selec
     """Choose among the named models or, by default, the library's best-attested for the drug."""
     course = Course(record)
     candidates = _checked(named, record) if named else _library(record.drug)
-    chosen, wanting, verdicts, findings = [], [], [], []
+    chosen, wanting, verdicts = [], [], []
+    findings: list[Finding] = []
     for model in candidates:
         if reason := _barred(model) or (None if named else _not_by_default(model, record)):
             verdicts.append(Verdict(model.name, False, reason))
@@ -82,8 +83,9 @@ def select_models(record: Record, named: Sequence[Model] | None = None) -> Selec
 def _library(drug: str) -> Sequence[Model]:
     models = [model for model in library_models(drug) if model.drug == drug]
     if not models:
-        drugs = sorted({name.partition("-")[0] for name in library_names()})
-        remedy = f"{suggest(drug, drugs)}. For another drug, name a model file with --model"
+        remedy = (
+            f"{suggest(drug, library_drugs())}. For another drug, name a model file with --model"
+        )
         raise InputError("Patient file, drug", f"the library has no model of {drug}", remedy)
     if not any(model.advice and model.evidence == _TRUSTED for model in models):
         usable = ", ".join(model.name for model in models if model.advice)

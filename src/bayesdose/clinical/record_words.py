@@ -1,0 +1,133 @@
+"""The words by which wards name the parts of a record, in headings and in typed lines."""
+
+import re
+from itertools import zip_longest
+
+from bayesdose.clinical.drugs import drugs_named
+from bayesdose.tables.table import split_heading
+from bayesdose.units import convertible
+
+
+def _by_spelling(spellings: dict[str, str]) -> dict[str, str]:
+    return {word: key for key, words in spellings.items() for word in words.split()}
+
+
+# What holds for the whole record, by its key in the patient file.
+FACTS = _by_spelling(
+    {
+        "drug": "DRUG MEDICATION MEDICINE",
+        "timezone": "TIMEZONE TIME_ZONE ZONE TZ",
+        "now": "NOW",
+        "patient.id": "ID PATIENT_ID MRN HOSPITAL_NUMBER NHS_NUMBER SUBJECT PATIENT",
+        "patient.name": "PATIENT_NAME NAME",
+        "patient.birth_date": "BIRTH_DATE DATE_OF_BIRTH DOB BIRTHDATE",
+        "patient.age": "AGE",
+        "patient.sex": "SEX GENDER",
+        "patient.gestational_age": "GESTATIONAL_AGE GA GESTATION",
+        "patient.postmenstrual_age": "POSTMENSTRUAL_AGE PMA",
+        "patient.birth_weight": "BIRTH_WEIGHT BIRTHWEIGHT",
+        "patient.dialysis": "DIALYSIS RRT",
+        "patient.conditions": "CONDITIONS",
+        "patient.indication": "INDICATION",
+        "patient.allergies": "ALLERGIES",
+        "patient.mic": "MIC",
+    }
+)
+MEASURES = _by_spelling(
+    {
+        "amount": "DOSE AMOUNT AMT DOSE_AMOUNT DOSE_GIVEN AMOUNT_GIVEN ADMINISTRATION LOADING_DOSE",
+        "level": "LEVEL CONCENTRATION CONC DV TROUGH PEAK TROUGH_LEVEL PEAK_LEVEL RANDOM_LEVEL "
+        "DRUG_LEVEL SERUM_LEVEL",
+        "creatinine": "CREATININE SCR CREAT CR SERUM_CREATININE",
+        "weight": "WEIGHT WT BODY_WEIGHT",
+        "height": "HEIGHT HT",
+    }
+)
+_DETAILS = _by_spelling(
+    {
+        "date": "DATE",
+        "time": "TIME DATETIME DATE_TIME DATE_AND_TIME WHEN TIMESTAMP CLOCK_TIME",
+        "dose_time": "START START_TIME STARTED DOSE_TIME GIVEN_AT TIME_GIVEN ADMINISTERED_AT "
+        "ADMINISTRATION_TIME ADMIN_TIME",
+        "sample_time": "COLLECTED COLLECTED_AT COLLECTION_TIME DRAWN DRAW_TIME LEVEL_TIME "
+        "SAMPLE_TIME",
+        "end": "END END_TIME STOP STOP_TIME",
+        "over": "OVER DURATION DUR INFUSION INFUSION_TIME INFUSION_DURATION INFUSED_OVER TINF",
+        "rate": "RATE INFUSION_RATE",
+        "route": "ROUTE",
+        "every": "EVERY INTERVAL II FREQUENCY",
+        "count": "COUNT NUMBER_OF_DOSES",
+        "additional": "ADDL",
+        "until": "UNTIL",
+        "kind": "TYPE EVENT KIND TEST ITEM",
+        "value": "VALUE RESULT",
+        "unit": "UNIT UNITS",
+        "status": "STATUS ACTION ADMINISTERED",
+        "given": "GIVEN",
+        "missed": "MISSED HELD",
+        "exclude": "EXCLUDE EXCLUDED",
+        "include": "INCLUDE",
+        "confirmed": "CONFIRMED",
+        "note": "NOTE NOTES COMMENT COMMENTS REMARKS",
+    }
+)
+_LONGEST_LINE = 2000
+_ROLES = FACTS | MEASURES | _DETAILS
+_TRAILING_UNIT = re.compile(
+    r"(.+?)[\s_,]+(?:in\s+)?((?:[mµμu]|mc)?(?:g|mol)[/_](?:[dm]?l|h)|mg|g|kg|lbs?|cm|h|hours|min"
+    r"|minutes|years|weeks|days)",
+    re.IGNORECASE,
+)
+
+NOT_GIVEN = re.compile(
+    r"\b(missed|held|hold|withheld|omitted|refused|skipped|cancell?ed"
+    r"|not[ _-](given|done|administered))\b",
+    re.IGNORECASE,
+)
+
+
+def role_of(heading: str) -> tuple[str | None, str | None]:
+    """Return the role and unit of a heading such as `Vancomycin level (mg/L)` or `dose_mg`."""
+    name, unit = split_heading(heading.strip().rstrip(":?"))
+    if name not in _ROLES and not unit and (parts := _TRAILING_UNIT.fullmatch(heading.strip())):
+        name, unit = split_heading(parts[1])[0], parts[2].replace("_", "/")
+    words = [word for word in re.split("[_/]+", name) if word and not drugs_named(word)]
+    if name and not words and unit:
+        # The drug's name alone heads its doses or its levels, as the unit shows.
+        kinds = (("amount", "mg"), ("level", "mg/L"))
+        return next((role for role, like in kinds if convertible(unit, like, 1.0)), None), unit
+    return _ROLES.get("_".join(words)), unit
+
+
+def split_facts(line: str) -> list[tuple[str, str]]:
+    """Return the patient file's keys and values in a line such as `Age: 62 years, Sex: F`."""
+    label, *rest = line[:_LONGEST_LINE].lstrip("# ").split(":")
+    parts = [label]
+    for piece, following in zip_longest(rest, rest[1:]):
+        # The next label is the longest run of known words before the next colon.
+        words = piece.split()
+        sizes = [n for n in (4, 3, 2, 1) if following is not None and len(words) > n]
+        size = next((n for n in sizes if role_of(" ".join(words[-n:]))[0]), 0)
+        parts[-1] += ":" + (" ".join(["", *words[:-size]]).rstrip(",;|") if size else piece)
+        parts += [" ".join(words[-size:])] if size else []
+    return list(filter(None, map(_fact, parts)))
+
+
+def _fact(line: str) -> tuple[str, str] | None:
+    parts = re.fullmatch(r"([^:=]{1,40})[:=]\s*(\S.*)", line.strip().lstrip("# "))
+    words = line.split()
+    splits = [(parts[1], parts[2])] if parts else []
+    # Two cells of a sheet arrive with only a space between them.
+    splits += [(" ".join(words[:n]), " ".join(words[n:])) for n in (4, 3, 2, 1) if words[n:]]
+    for label, value in splits:
+        role, unit = role_of(label)
+        key = f"patient.{role}" if role in ("weight", "height", "creatinine") else role
+        # Without a colon, a title such as `Patient record` must not be taken for a fact.
+        loose = label.upper() in ("PATIENT", "SUBJECT", "NAME", "MEDICATION", "DRUG", "MEDICINE")
+        marked = parts is not None and label == parts[1]
+        if loose and not marked and not (key == "drug" and drugs_named(value)):
+            continue
+        if key and (key.startswith("patient.") or key in FACTS.values()):
+            value = value.strip(' "')
+            return key, f"{value} {unit}" if unit and value[-1:].isdigit() else value
+    return None

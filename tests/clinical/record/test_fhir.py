@@ -1,0 +1,302 @@
+import copy
+import json
+
+import pytest
+
+from bayesdose.clinical.checks import check_record
+from bayesdose.clinical.fhir import codes
+from bayesdose.clinical.record_reading import read_record
+from bayesdose.errors import InputError
+
+NOW = "2026-02-11T10:00:00-05:00"
+VANCOMYCIN = {"coding": [{"system": codes.RXNORM, "code": "11124"}]}
+
+
+@pytest.fixture
+def parts(samples):
+    """The example bundle's resources by id: p1, m1, doses d1 to d5, results o1 to o5."""
+    entries = json.loads((samples / "bundle.json").read_text())["entry"]
+    return {entry["resource"]["id"]: entry["resource"] for entry in entries}
+
+
+def bundle(resources, **keys):
+    entries = [{"resource": each} for each in resources]
+    return {"resourceType": "Bundle", "type": "collection", "entry": entries} | keys
+
+
+def read(parts, **options):
+    return read_record(bundle(parts.values()), now=NOW, **options)
+
+
+def change(resource, **keys):
+    resource.update(keys)
+    for key in [key for key, value in keys.items() if value is None]:
+        del resource[key]
+
+
+def found_codes(record):
+    return {each.code for each in check_record(record)}
+
+
+def amount(value, unit):
+    return {"value": value, "system": codes.UCUM, "code": unit}
+
+
+def test_the_example_files_agree(samples, record, essence):
+    for name in ("bundle.json", "ward.csv"):
+        found = read_record(samples / name, now=NOW)
+        assert (essence(found), found.patient.id) == (essence(record()), "example-1")
+        assert found.show(found.now).startswith("11 Feb 2026 10:00")
+
+
+def test_the_statuses_are_those_of_the_specification():
+    from fhir.resources.R4B.medicationadministration import MedicationAdministration
+
+    listed = MedicationAdministration.model_fields["status"].json_schema_extra["enum_values"]
+    assert set(codes.ADMINISTRATION_STATUSES) == set(listed)
+
+
+@pytest.mark.parametrize(
+    ("status", "given", "code"),
+    [
+        ("completed", 5, None),
+        ("not-done", 4, None),
+        ("entered-in-error", 4, None),
+        ("in-progress", 5, "dose_in_progress"),
+        ("on-hold", 5, "dose_in_doubt"),
+        ("stopped", 5, "dose_in_doubt"),
+        ("unknown", 5, "dose_in_doubt"),
+    ],
+)
+def test_administration_statuses(parts, status, given, code):
+    parts["d5"]["status"] = status
+    found = read(parts)
+    assert len(found.given) == given
+    assert {each for each in found_codes(found) if each.startswith("dose")} == {code} - {None}
+
+
+def test_a_stopped_infusion_counts_what_the_pump_gave(parts):
+    parts["d5"]["status"] = "stopped"
+    parts["d5"]["dosage"]["rateQuantity"] = amount(10, "mg/min")
+    assert read(parts).doses[-1].amount_mg == pytest.approx(600)
+
+
+@pytest.mark.parametrize(
+    ("dosage", "hours"),
+    [
+        ({"dose": amount(1, "g")}, 1),
+        ({"dose": amount(1, "g"), "rateQuantity": amount(500, "mg/h")}, 2),
+        ({"dose": amount(1, "g"), "rateQuantity": amount(125, "mL/h")}, 1),
+        (
+            {
+                "dose": amount(1, "g"),
+                "rateRatio": {"numerator": amount(1, "g"), "denominator": amount(90, "min")},
+            },
+            1.5,
+        ),
+        ({"dose": amount(200, "mL"), "rateQuantity": amount(100, "mL/h")}, 2),
+    ],
+)
+def test_amount_and_duration_without_a_period(parts, dosage, hours):
+    strength = {"numerator": amount(5, "mg"), "denominator": amount(1, "mL")}
+    parts["m1"]["ingredient"] = [{"itemCodeableConcept": VANCOMYCIN, "strength": strength}]
+    change(
+        parts["d5"], effectivePeriod=None, effectiveDateTime="2026-02-11T13:00:00Z", dosage=dosage
+    )
+    dose = read(parts).doses[-1]
+    assert (dose.amount_mg, dose.duration_h) == pytest.approx((1000, hours))
+
+
+@pytest.mark.parametrize("status", codes.RESULTED + codes.UNVERIFIED + codes.NO_RESULT)
+def test_observation_statuses(parts, status):
+    parts["o5"]["status"] = status
+    used = status in ("final", "amended", "corrected", "preliminary", "unknown")
+    found = read(parts)
+    assert len(found.levels) == used
+    assert ("result_unverified" in found_codes(found)) == (status in ("preliminary", "unknown"))
+
+
+@pytest.mark.parametrize(("comparator", "censor"), [("<", 1), ("<=", 1), (">=", -1), (">", -1)])
+def test_comparators(parts, comparator, censor):
+    parts["o5"]["valueQuantity"]["comparator"] = comparator
+    (level,) = read(parts).levels
+    assert (level.value, level.censor) == (22.4, censor)
+
+
+def test_a_level_is_timed_by_its_specimen_and_never_by_its_report(parts):
+    specimen = {
+        "resourceType": "Specimen",
+        "id": "s",
+        "collection": {"collectedDateTime": "2026-02-11T06:45:00-05:00"},
+    }
+    change(parts["o5"], issued="2026-02-11T09:30:00-05:00", specimen={"reference": "Specimen/s"})
+    assert read(parts | {"s": specimen}).levels[0].time.minute == 45
+    change(parts["o5"], effectiveDateTime=None)
+    with pytest.raises(InputError, match="no time"):
+        read(parts)
+
+
+def test_ucum_body_units(parts):
+    parts["o1"]["valueQuantity"] = amount(160, "[lb_av]")
+    change(parts["o2"], valueQuantity=amount(65, "[in_i]"), effectiveDateTime="2026-02-09")
+    found = read(parts)
+    assert (found.weight_kg[0].value, found.height_cm[0].value) == pytest.approx((72.57478, 165.1))
+
+
+@pytest.mark.parametrize(
+    ("name", "levels"),
+    [("Vancomycin level, random", 1), ("Vancomycin [Susceptibility] by MIC", 0), ("Vancomycin", 0)],
+)
+def test_a_local_test_is_a_level_only_if_its_name_says_so(parts, name, levels):
+    parts["o5"]["code"] = {"text": name}
+    assert len(read(parts).levels) == levels
+
+
+SUBSTANCE = {"resourceType": "Substance", "id": "s", "code": VANCOMYCIN}
+CONTAINED = {"resourceType": "Medication", "id": "m"}
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"medicationReference": None, "medicationCodeableConcept": VANCOMYCIN},
+        {"medicationReference": None, "medicationCodeableConcept": {"text": "VANCOMYCIN 1 G IVPB"}},
+        {"medicationReference": {"reference": "Medication/m1/_history/3"}},
+        {"medicationReference": {"reference": "Medication/gone", "display": "Vancomycin"}},
+        {
+            "medicationReference": {"reference": "#m"},
+            "contained": [CONTAINED | {"code": VANCOMYCIN}],
+        },
+        {
+            "medicationReference": {"reference": "#m"},
+            "contained": [
+                CONTAINED | {"ingredient": [{"itemReference": {"reference": "#s"}}]},
+                SUBSTANCE,
+            ],
+        },
+    ],
+)
+def test_ways_to_name_the_medication(parts, keys):
+    change(parts["d5"], **keys)
+    assert len(read(parts).doses) == 5
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "urn:uuid:0c3151bd-1cbf-4d64-b04d-cd9187a4c6{id}",
+        "https://example.org/fhir/{resourceType}/{id}",
+    ],
+)
+def test_references_by_full_url(parts, url):
+    text = json.dumps(
+        [{"fullUrl": url.format(**each), "resource": each} for each in parts.values()]
+    )
+    for name in ("p1", "m1"):
+        relative = "{resourceType}/{id}".format(**parts[name])
+        text = text.replace(f'"{relative}"', f'"{url.format(**parts[name])}"')
+    assert len(read_record(bundle([], entry=json.loads(text)), now=NOW).doses) == 5
+
+
+def test_orders_other_drugs_and_repeats_are_not_doses(parts):
+    order = {
+        "resourceType": "MedicationRequest",
+        "status": "active",
+        "intent": "order",
+        "subject": parts["d1"]["subject"],
+        "medicationCodeableConcept": VANCOMYCIN,
+    }
+    other = copy.deepcopy(parts["d1"])
+    change(
+        other,
+        id="x",
+        medicationReference=None,
+        medicationCodeableConcept={"text": "Piperacillin-tazobactam"},
+    )
+    found = read(parts | {"order": order, "other": other, "again": parts["d2"]})
+    assert (len(found.doses), found.patient.other_drugs) == (5, ("piperacillin",))
+    assert read({"p": parts["p1"], "order": order}).drug == "vancomycin"
+
+
+@pytest.mark.parametrize(
+    ("route", "name"),
+    [
+        ({"coding": [{"system": codes.SNOMED, "code": "26643006"}]}, None),
+        (
+            {
+                "coding": [
+                    {
+                        "system": "http://terminology.hl7.org/CodeSystem/v3-RouteOfAdministration",
+                        "code": "PO",
+                    }
+                ]
+            },
+            None,
+        ),
+        ({"text": "Rectal use"}, None),
+        ({"text": "Intravenous route (qualifier value)"}, "iv"),
+        ({"coding": [{"system": codes.SNOMED, "code": "78421000"}]}, "im"),
+        ({"coding": [{"system": codes.SNOMED, "code": "47625008"}], "text": "oral"}, "iv or oral"),
+    ],
+)
+def test_routes(parts, route, name):
+    parts["d5"]["dosage"]["route"] = route
+    assert [dose.route for dose in read(parts).doses[4:]] == ([name] if name else [])
+
+
+def test_a_capsule_with_no_route_is_oral(parts):
+    del parts["d5"]["dosage"]["route"]
+    change(parts["d5"], medicationReference={"display": "Vancomycin 125 MG Oral Capsule"})
+    assert len(read(parts).doses) == 4
+
+
+@pytest.mark.parametrize("listed", [True, False])
+def test_two_patients_are_never_mixed(parts, listed):
+    if listed:
+        parts["p2"] = {"resourceType": "Patient", "id": "p2", "gender": "male"}
+    parts["d5"]["subject"] = parts["o5"]["subject"] = {"reference": "Patient/p2"}
+    with pytest.raises(InputError, match="more than one patient"):
+        read(parts)
+    first, second = read(parts, patient_id="example-1"), read(parts, patient_id="p2")
+    assert (len(first.doses), len(first.levels), first.patient.sex) == (4, 0, "female")
+    assert (len(second.doses), len(second.levels), second.weight_kg) == (1, 1, ())
+    with pytest.raises(InputError, match="no patient 'p3'"):
+        read(parts, patient_id="p3")
+
+
+def test_a_dialysis_session_declines_advice(parts):
+    session = {
+        "resourceType": "Procedure",
+        "status": "completed",
+        "subject": parts["d1"]["subject"],
+        "code": {"text": "Haemodialysis"},
+    }
+    assert "dialysis" in found_codes(read(parts | {"x": session}))
+    assert "dialysis" not in found_codes(read(parts | {"x": session | {"status": "not-done"}}))
+
+
+@pytest.mark.parametrize(
+    ("name", "keys", "words"),
+    [
+        ("d5", {"status": "given"}, "no status"),
+        ("o5", {"status": "done"}, "no status"),
+        ("d5", {"medicationReference": {"reference": "Medication/gone"}}, "not in the bundle"),
+        ("d5", {"effectivePeriod": {"start": "2026-02-11"}}, "no time of day"),
+        ("d5", {"effectivePeriod": {"start": "2026-02-11T08:00:00"}}, "not valid FHIR"),
+        ("d5", {"dosage": {"dose": {"value": 1, "unit": "bag"}}}, "units of mass"),
+        ("d5", {"dosage": {"dose": amount(1, "g") | {"comparator": "<"}}}, "bound"),
+        ("d5", {"modifierExtension": [{"url": "urn:x", "valueBoolean": True}]}, "modifier"),
+        ("o5", {"valueQuantity": {"value": 22.4}}, "no unit"),
+        ("o5", {"valueQuantity": amount(4, "mg/L") | {"comparator": "ad"}}, "no comparator"),
+    ],
+)
+def test_what_cannot_be_trusted_names_its_entry(parts, name, keys, words):
+    change(parts[name], **keys)
+    with pytest.raises(InputError, match=rf"entry {list(parts).index(name) + 1} .*{words}"):
+        read(parts)
+
+
+def test_one_page_of_a_search_is_refused(parts):
+    page = bundle(parts.values(), link=[{"relation": "next", "url": "https://example.org/2"}])
+    with pytest.raises(InputError, match="one page of several"):
+        read_record(page)
