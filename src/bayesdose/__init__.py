@@ -8,7 +8,7 @@ _PUBLIC = {
     "dose": "bayesdose.api.dose",
     "protocols": "bayesdose.api.protocols",
     "forecast": "bayesdose.api.forecast",
-    "read_events": "bayesdose.events.reading",
+    "read_events": "bayesdose.api.events",
     "InputError": "bayesdose.errors",
     "prior": "bayesdose.api.prior",
     "NoAnswerError": "bayesdose.errors",

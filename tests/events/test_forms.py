@@ -183,8 +183,22 @@ def test_sizes_past_the_limits_are_refused_before_they_are_built():
     book = openpyxl.Workbook()
     book.active["A1"], book.active["XFD1048576"] = "ID", 1
     book.save(stream := io.BytesIO())
-    with pytest.raises(InputError, match="over the limit of 20,000,000 cells"):
+    with pytest.raises(InputError, match="17,179,869,184 cells, and the limit"):
         read_events(stream.getvalue(), BASE)
+
+
+def test_a_line_without_end_is_refused():
+    with pytest.raises(InputError, match="a line is over the limit"):
+        read_events(b"ID,TIME\n1,0" + b"," * 3_000_000, BASE)
+
+
+def test_formatting_far_below_a_workbooks_table_is_harmless():
+    book = openpyxl.Workbook()
+    book.active.append(["ID", "TIME"])
+    book.active.append([1, 5])
+    book.active["Z1048576"].number_format = "0.00"
+    book.save(stream := io.BytesIO())
+    assert read_events(stream.getvalue(), BASE).time.tolist() == [5]
 
 
 def test_files_that_are_not_tables(tmp_path):
@@ -196,6 +210,11 @@ def test_files_that_are_not_tables(tmp_path):
         (archive, "not an Excel workbook"),
         (b"PAR1 and no more", "Parquet file is damaged"),
         (b"\x89PNG\0\0\0", "not text"),
+        (pd.DataFrame(), "it is empty"),
+        (pd.DataFrame(columns=["ID", "TIME"]), "no row under the header"),
+        (pd.DataFrame({"ID": [1], "TIME": [np.inf]}), "not a number"),
+        (pd.DataFrame({"ID": [1], "TIME": [pd.Period("2026")]}), "not a number"),
+        (EXPECTED, "read for a model with other covariates"),
         (3, "not a table"),
         ({"ID": [1], "TIME": [0, 1]}, "differ in length"),
     ]:

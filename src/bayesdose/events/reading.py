@@ -34,6 +34,14 @@ def read_events(
     error could never give, such as the zeros that stand in a table meant for simulation.
     """
     if isinstance(source, Events):
+        fits = source.covariates.shape[1] == len(model.covariates)
+        if (
+            not fits
+            or source.route.max(initial=0) >= max(len(model.routes), 1)
+            or source.output.max(initial=0) >= max(len(model.outputs), 1)
+        ):
+            problem = "they were read for a model with other covariates, routes or outputs"
+            raise InputError("The events", problem, f"Read the table again for {model.name}")
         return source
     sheet = Sheet(source, model, where)
     _check_columns(sheet, model)

@@ -170,7 +170,7 @@ class Sheet:
         """Follow NONMEM's IGNORE=# and IGNORE=C, and Monolix's IGNORED LINE."""
         table = self.table
         marked = np.zeros(len(self), dtype=bool)
-        column_c = split_heading(table.header[0])[0] == "C"
+        column_c = split_heading(table.header[0])[0] == "C" and "C" not in self
         marked[table.matching([lambda t: t[:1] == "#" or (column_c and t in ("C", "c"))])] = True
         # A lone text, such as a footer or NONMEM's TABLE NO. 1, cannot be an event.
         if len(table.header) > 1 and "TIME" in self and self.headings["TIME"].index:

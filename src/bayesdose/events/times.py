@@ -26,6 +26,8 @@ _DAY = 24 * _HOUR
 _NO_OFFSET = np.iinfo(np.int64).min
 # A spreadsheet holds a date as days since 1900. These are 1982 and 2064.
 _SERIAL_DAYS = (30_000, 60_000)
+_ELAPSED = re.compile(r"[\d.]+ ?(?![ap]m)[a-z]*", re.IGNORECASE)
+_HUNDRED_HOURS = re.compile(r"0\d{3} ?[a-z]+", re.IGNORECASE)
 _ISO = re.compile(r"(?:19|20)\d\d-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?Z?", re.ASCII)
 # Between them, these have the dates on which most of the world's clocks change.
 _CHANGING_ZONES = ("America/New_York", "Europe/Paris", "Australia/Sydney", "Pacific/Auckland")
@@ -46,13 +48,10 @@ def read_times(sheet: Sheet, subject: Ints, unit: str) -> Times:
         missing = np.array([len(text) < 5 and is_missing(text) for text in texts])[codes]
         sheet.refuse(missing, "TIME", "the time is missing", "Give each row a time")
         first = texts[codes[0]]
-        if not first.isdigit() and (SPAN.fullmatch(first) or any(clock.moment_parts(first))):
-            looks_elapsed = re.fullmatch(r"[\d.]+ ?[a-z]*", first) and first[-2:] not in (
-                "am",
-                "pm",
-            )
-            if not looks_elapsed:
-                return _clock_times(sheet, subject, unit)
+        # `12.30` and `12.30 h` could be times of day too, but are far more often elapsed time.
+        elapsed = _ELAPSED.fullmatch(first) and not any(map(_HUNDRED_HOURS.fullmatch, texts))
+        if not elapsed and (SPAN.fullmatch(first) or any(clock.moment_parts(first))):
+            return _clock_times(sheet, subject, unit)
         sheet.refuse(
             np.array([":" in text for text in texts])[codes] & first[-1].isdigit(),
             "TIME",

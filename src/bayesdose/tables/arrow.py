@@ -127,9 +127,10 @@ def _column(cells: Any) -> Column:
         texts = [*map(cell_text, cells.dictionary.to_pylist()), ""]
         codes = cells.indices.cast(pa.int64()).fill_null(len(texts) - 1).to_numpy()
         return TextColumn(texts, codes)
-    if pa.types.is_nested(cells.type) or pa.types.is_null(cells.type):
+    opaque = pa.types.is_nested(cells.type) or isinstance(cells.type, pa.BaseExtensionType)
+    if opaque or pa.types.is_null(cells.type):
         filled = cells.is_valid().to_numpy(zero_copy_only=False)
-        return TextColumn(["", "(nested values)"], filled.astype(np.int64))
+        return TextColumn(["", "(neither a number nor text)"], filled.astype(np.int64))
     if pa.types.is_timestamp(cells.type):
         text = cells.cast(pa.timestamp(cells.type.unit)).cast(pa.string())
         cells = pc.binary_join_element_wise(text, "Z", "") if cells.type.tz else text

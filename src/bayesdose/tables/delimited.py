@@ -26,6 +26,7 @@ from bayesdose.tables.table import (
 
 # Below this many characters, Arrow takes longer to import than it saves.
 LARGE = 1_000_000
+MAX_LINE = 1_000_000
 _HEAD = 200_000
 _CHUNK_ROWS = 2000
 _ROWS_THAT_SHOW_THE_DECIMAL_MARK = 1000
@@ -36,6 +37,10 @@ def read_delimited(text: str, knows: Knows, where: str) -> Table:
     text = text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n").rstrip("\n\x1a")
     lines = text.count("\n") + 1
     check_size(where, lines - 1, 1)
+    for start in range(0, len(text) - MAX_LINE, MAX_LINE):
+        if text.find("\n", start, start + MAX_LINE) < 0:
+            problem = f"a line is over the limit of {MAX_LINE:,} characters"
+            raise InputError(where, problem, "Check that the file is a table")
     delimiter, top = _layout(text[:_HEAD].split("\n")[:HEADER_ROWS], knows)
     *above, text = text.split("\n", top)
     aligned = delimiter == " "
@@ -44,6 +49,7 @@ def read_delimited(text: str, knows: Knows, where: str) -> Table:
     rows = _rows(text, delimiter, where, top)
     header = tuple(map(heading, next(rows, [])))
     check_size(where, lines - top - 1, len(header))
+    check_size(where, lines - top - 1, text.count(delimiter) // (lines - top) + 1)
     columns: Sequence[Column] | None = None
     if len(text) > LARGE:
         from bayesdose.tables.arrow import read_regular_text

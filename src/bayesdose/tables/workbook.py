@@ -28,6 +28,11 @@ MAX_WORKBOOK_CELLS = 20_000_000
 
 _COLUMN = re.compile(rb"""\sr=["']([A-Za-z]+)""")
 _ROW = re.compile(rb"""\sr=["'][A-Za-z]*(\d{1,18})""")
+_EMPTY_CELL = re.compile(rb"<c [^<>]*/>")
+_EMPTY_ROW = re.compile(rb"<row [^<>]*(?:/>|></row>)")
+_UNPLACED_CELL = re.compile(rb"<c(?:/?>| (?![^<>]*\br=))")
+_SHARED_TEXT = re.compile(rb"<(?:\w+:)?si\b")
+_SHARED_USE = re.compile(rb""" t=["']s["'][^<>]{0,99}>\s*<(?:\w+:)?v>(\d{1,9})""")
 _UNCOMPUTED = re.compile(rb'<c (r="\w+")(?: s="\d+")?><f>[^<]*</f>(?:<v ?/>|<v></v>)?</c>')
 
 
@@ -65,6 +70,7 @@ def read_workbook(data: bytes, knows: Knows, where: str) -> Table:
             "Put all the rows on one sheet, and hide or delete the others",
         )
     body = sheets[name][index + 1 :]
+    check_size(where, len(body), len(top[index]))
     return Table(
         where=f"{where}, sheet {name}" if len(sheets) > 1 else where,
         header=tuple(map(heading, top[index])),
@@ -89,7 +95,9 @@ def _sheets(data: bytes, where: str) -> dict[str, list[list[Any]]]:
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         sheets = {
-            sheet.name: book.get_sheet_by_name(sheet.name).to_python(skip_empty_area=False)
+            sheet.name: book.get_sheet_by_name(sheet.name, load_merged_cells=False).to_python(
+                skip_empty_area=False
+            )
             for sheet in book.sheets_metadata
             if sheet.visible == SheetVisibleEnum.Visible and sheet.typ == SheetTypeEnum.WorkSheet
         }
@@ -104,34 +112,56 @@ def _sheets(data: bytes, where: str) -> dict[str, list[list[Any]]]:
 def _vetted(data: bytes, where: str) -> bytes:
     """Return the workbook with #DIV/0! and the like as text: the library would leave them blank.
 
-    It also fills the whole rectangle up to a sheet's last cell, so that is measured first.
+    A small file can describe a huge table, so its size is measured before the library builds it.
     """
-    vetted, cells = io.BytesIO(), 0
+    vetted = io.BytesIO()
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as old, zipfile.ZipFile(vetted, "w") as new:
             old.getinfo("xl/workbook.xml")
-            if sum(part.file_size for part in old.infolist()) > MAX_BYTES:
-                problem = f"the workbook unpacks to over the limit of {MAX_BYTES / 1e6:g} MB"
-                raise InputError(where, problem, "Save the table as CSV")
-            for name in dict.fromkeys(old.namelist()):
-                if b"sheetData" in (xml := old.read(name)):
-                    rows = max((int(found[1]) for found in _ROW.finditer(xml)), default=0)
-                    letters = {found[1].upper() for found in _COLUMN.finditer(xml)}
-                    columns = max(map(_column_number, letters), default=0)
-                    check_size(where, rows, 1, MAX_WORKBOOK_CELLS)
-                    if (cells := cells + rows * columns) > MAX_WORKBOOK_CELLS:
-                        problem = f"its sheets span over the limit of {MAX_WORKBOOK_CELLS:,} cells"
-                        raise InputError(where, problem, "Save the table as CSV")
-                    xml = _UNCOMPUTED.sub(
-                        rb'<c \1 t="str"><v>(a formula with no saved result)</v></c>',
-                        xml.replace(b' t="e"', b' t="str"'),
-                    )
+            most_bytes = min(MAX_BYTES, max(20_000_000, 100 * len(data)))
+            _within(sum(part.file_size for part in old.infolist()), most_bytes, "bytes", where)
+            parts = {name: old.read(name) for name in dict.fromkeys(old.namelist())}
+            sheets = {name: xml for name, xml in parts.items() if b"sheetData" in xml}
+            most_cells = min(MAX_WORKBOOK_CELLS, most_bytes // 10)
+            _within(sum(map(_span, sheets.values())), most_cells, "cells", where)
+            shared = b"".join(xml for name, xml in parts.items() if "sharedstr" in name.lower())
+            lengths = dict(enumerate(map(len, _SHARED_TEXT.split(shared)[1:])))
+            uses = (int(use[1]) for xml in sheets.values() for use in _SHARED_USE.finditer(xml))
+            _within(sum(lengths.get(use, 0) for use in uses), most_bytes, "bytes", where)
+            for name, xml in sheets.items():
+                parts[name] = _UNCOMPUTED.sub(
+                    rb'<c \1 t="str"><v>(a formula with no saved result)</v></c>',
+                    xml.replace(b' t="e"', b' t="str"'),
+                )
+            for name, xml in parts.items():
                 new.writestr(name, xml)
     except InputError:
         raise
     except (zipfile.BadZipFile, zlib.error, KeyError, EOFError, RuntimeError, OSError, ValueError):
         raise _unreadable(where) from None
     return vetted.getvalue()
+
+
+def _within(size: int, limit: int, unit: str, where: str) -> None:
+    if size > limit:
+        raise InputError(
+            where,
+            f"the workbook unpacks to {size:,} {unit}, and the limit for its size is {limit:,}",
+            "Delete any stray cell far from the table, or save the table as CSV",
+        )
+
+
+def _span(xml: bytes) -> int:
+    """Return the size of the rectangle up to a sheet's last filled cell."""
+    filled = _EMPTY_ROW.sub(b"", _EMPTY_CELL.sub(b"", xml))
+    rows = max((int(found[1]) for found in _ROW.finditer(filled)), default=0)
+    letters = {found[1].upper() for found in _COLUMN.finditer(filled)}
+    columns = max(map(_column_number, letters), default=0)
+    if _UNPLACED_CELL.search(xml):
+        # Such a cell follows the one before it.
+        lines = xml.split(b"<row")
+        rows, columns = rows + len(lines), columns + max(line.count(b"<c") for line in lines)
+    return rows * columns
 
 
 def _column_number(letters: bytes) -> int:
