@@ -19,26 +19,29 @@ Kind = Literal["model", "protocol"]
 class Document:
     name: str
     revision: int
-    drug: str
     text: str | None
     at: datetime
     author: str
 
 
-_DOCUMENTS = select(documents.c["name", "revision", "drug", "text", "at"], accounts.c.full_name)
+_DOCUMENTS = select(documents.c["name", "revision", "text", "at"], accounts.c.full_name)
 _DOCUMENTS = _DOCUMENTS.join_from(documents, accounts)
 
 
-def in_use(connection: Connection, kind: Kind) -> dict[str, Document]:
-    newest = select(func.max(documents.c.id)).filter_by(kind=kind).group_by(documents.c.name)
-    query = _DOCUMENTS.where(documents.c.id.in_(newest), documents.c.text.is_not(None))
-    return {row.name: Document(*row) for row in connection.execute(query.order_by("name"))}
+def names_in_use(connection: Connection, kind: Kind) -> list[str]:
+    last = select(func.max(documents.c.id)).where(documents.c.kind == kind).group_by("name")
+    query = select(documents.c.name).where(documents.c.id.in_(last), documents.c.text.is_not(None))
+    return list(connection.execute(query).scalars())
 
 
-def revisions(connection: Connection, kind: Kind, name: str) -> list[Document]:
+def revisions(connection: Connection, kind: Kind, name: str, limit: int = 20) -> list[Document]:
     """Newest first."""
-    query = _DOCUMENTS.where(documents.c.kind == kind, documents.c.name == name)
+    query = _DOCUMENTS.where(documents.c.kind == kind, documents.c.name == name).limit(limit)
     return [Document(*row) for row in connection.execute(query.order_by(documents.c.id.desc()))]
+
+
+def newest(connection: Connection, kind: Kind, name: str) -> Document | None:
+    return next(iter(revisions(connection, kind, name, limit=1)), None)
 
 
 def revise(
@@ -46,14 +49,12 @@ def revise(
     caller: Caller,
     kind: Kind,
     name: str,
-    *,
-    drug: str,
     text: str | None,
     seen_revision: int,
 ) -> int:
     """Store a revision; one without text retires the name. A name not in use is at revision 0."""
     take_turns(connection)
-    last = next(iter(revisions(connection, kind, name)), None)
+    last = newest(connection, kind, name)
     if last and seen_revision != (0 if last.text is None else last.revision):
         raise ConflictError(
             f"The {kind} {name!r}",
@@ -66,7 +67,6 @@ def revise(
             kind=kind,
             name=name,
             revision=revision,
-            drug=drug,
             text=text,
             account_id=caller.account.id,
             at=now(),

@@ -1,14 +1,14 @@
 """A patient's chart: a list of entries that only grows, so a correction keeps the old value."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 from typing import Any, Literal
 
 from sqlalchemy import Connection, bindparam, insert, select, update
 
-from bayesdose.web.errors import ConflictError, missing
+from bayesdose.web.errors import ConflictError, MissingError, missing
 from bayesdose.web.store.logins import Caller
 from bayesdose.web.store.tables import accounts, audit, entries, now, orders, patients
 
@@ -74,15 +74,21 @@ class Chart:
             if later.replaces_id == entry_id:
                 entry_id = later.id
         if entry_id not in self.entries:
-            raise missing(f"Entry {entry_id}")
+            raise MissingError(
+                "Entry", "it has been withdrawn, or never existed", "Open the record"
+            )
         return self.entries[entry_id]
+
+    def at(self, version: int) -> "Chart":
+        """Return the chart's entries as they stood at an earlier version."""
+        return replace(self, history=tuple(e for e in self.history if e.version <= version))
 
     @property
     def signed(self) -> Signature | None:
         return self.signatures[-1] if self.signatures else None
 
-    def is_stale(self, signature: Signature) -> bool:
-        return self.history[-1].version > signature.version
+    def is_stale(self, signed_version: int) -> bool:
+        return self.history[-1].version > signed_version
 
 
 _HEAD = select(patients.c.version, patients.c.discharged).where(patients.c.id == bindparam("id"))
@@ -115,8 +121,8 @@ def chart(connection: Connection, patient_id: int) -> Chart:
     )
 
 
-def every_id(connection: Connection) -> list[int]:
-    return list(connection.execute(select(patients.c.id).order_by("id")).scalars())
+def on_drug(connection: Connection, drug: str) -> list[int]:
+    return list(connection.execute(select(patients.c.id).filter_by(drug=drug)).scalars())
 
 
 def create(connection: Connection) -> int:

@@ -143,7 +143,6 @@ documents = Table(
     _required("kind", Text),
     _required("name", Text),
     _required("revision", Integer),
-    _required("drug", Text),
     # None retires the document.
     Column("text", Text),
     Column("account_id", ForeignKey("accounts.id"), nullable=False),

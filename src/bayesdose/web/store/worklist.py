@@ -1,16 +1,17 @@
-"""Patients in order of urgency. A page is read off indexes, so its cost hardly grows with the site."""
+"""Patients in order of urgency. Pages are read off indexes, so a large site is as quick."""
 
+import math
 import unicodedata
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, Connection, false, func, or_, select, true, update
+from sqlalchemy import Connection, Select, false, func, select, true, update
 
 from bayesdose.web.store.tables import now, patients
 
 Urgency = Literal["new level", "rising creatinine", "no advice", "stale advice", "up to date"]
-# Being due depends on the clock, so it is not stored. It ranks after the first two.
+# Being due depends on the clock, so it is not stored.
 Group = Urgency | Literal["due", "discharged"]
 
 # A row stores its position in this tuple, so reordering it needs a migration.
@@ -21,7 +22,7 @@ URGENCIES: tuple[Urgency, ...] = (
     "stale advice",
     "up to date",
 )
-GROUPS: tuple[Group, ...] = (*URGENCIES[:2], "due", *URGENCIES[2:])
+BEFORE_DUE = 2
 DUE_WITHIN = timedelta(hours=2)
 PAGE_SIZE = 50
 
@@ -30,11 +31,11 @@ PAGE_SIZE = 50
 class WorklistRow:
     id: int
     version: int
+    discharged: bool
     name: str
     drug: str
     due_at: datetime | None
     overview: dict[str, Any]
-    group: Group
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,54 +78,56 @@ def read(
     connection: Connection, *, search: str = "", group: Group | None = None, page: int = 1
 ) -> Worklist:
     """A search also finds discharged patients, after the others."""
-    words = _searchable(search).replace(",", " ").split()[:8]
-    found = [patients.c.search_text.contains(word[:100], autoescape=True) for word in words]
-    soon = now() + DUE_WITHIN
-    counts = _counts(connection, found, soon)
-    groups: tuple[Group, ...] = (group,) if group else (*GROUPS, "discharged") if words else GROUPS
-    skip = (page - 1) * PAGE_SIZE
-    rows: list[WorklistRow] = []
-    for name in groups:
-        if name != "discharged" and counts[name] <= skip:
-            skip -= counts[name]
-        elif len(rows) <= PAGE_SIZE:
-            query = _members(name, soon).where(*found).offset(skip).limit(PAGE_SIZE + 1 - len(rows))
-            rows += [WorklistRow(*row, group=name) for row in connection.execute(query)]  # type: ignore[misc]
-            skip = 0
-    return Worklist(rows[:PAGE_SIZE], counts, page, len(rows) > PAGE_SIZE)
-
-
-def _counts(
-    connection: Connection, found: list[ColumnElement[bool]], soon: datetime
-) -> dict[Group, int]:
-    counts = dict.fromkeys(GROUPS, 0)
-    query = (
-        select(patients.c.urgency, func.count(), func.count().filter(patients.c.due_at <= soon))
-        .where(patients.c.discharged == false(), *found)
-        .group_by(patients.c.urgency)
-    )
-    for urgency, total, due in connection.execute(query):
-        moved = due if urgency >= GROUPS.index("due") else 0
-        counts[URGENCIES[urgency]] = total - moved
-        counts["due"] += moved
-    return counts
-
-
-def _members(group: Group, soon: datetime) -> Any:
     c = patients.c
-    query = select(c["id", "version", "name", "drug", "due_at", "overview"])
-    if group == "discharged":
-        query = query.where(c.discharged == true())
-        return query.order_by(c.id.desc())
-    query = query.where(c.discharged == false())
-    if group == "due":
+    words = _searchable(search).replace(",", " ").split()[:8]
+    found = [c.search_text.contains(word[:100], autoescape=True) for word in words]
+    everyone = select(c["id", "version", "discharged", "name", "drug", "due_at", "overview"])
+    active = everyone.where(c.discharged == false(), *found)
+    is_due = c.due_at <= now() + DUE_WITHIN
+
+    tally = active.with_only_columns(c.urgency, func.count(), func.count().filter(is_due))
+    total, due = [0] * len(URGENCIES), [0] * len(URGENCIES)
+    for rank, *numbers in connection.execute(tally.group_by(c.urgency)):
+        total[rank], due[rank] = numbers
+    counts = dict[Group, int](zip(URGENCIES, total, strict=True))
+    counts["due"] = sum(due)
+
+    members: dict[Group, Select[Any]] = {
+        name: active.where(c.urgency == rank).order_by(c.waiting_since, c.id)
+        for rank, name in enumerate(URGENCIES)
+    }
+    members["due"] = active.where(is_due).order_by(c.due_at, c.urgency, c.id)
+    members["discharged"] = everyone.where(c.discharged == true(), *found).order_by(c.id.desc())
+
+    # Each part is a query with its length. In the whole list, a patient stands in one part only.
+    parts: list[tuple[Select[Any], float]] = [(members[group], math.inf)] if group else []
+    if group is None:
+        parts += [(members[URGENCIES[rank]], total[rank]) for rank in range(BEFORE_DUE)]
         # The sum keeps the planner on the index that is already in order of time.
-        return query.where(c.due_at <= soon, c.urgency + 0 >= GROUPS.index("due")).order_by(
-            c.due_at, c.urgency, c.id
-        )
-    if GROUPS.index(group) > GROUPS.index("due"):
-        query = query.where(or_(c.due_at.is_(None), c.due_at > soon))
-    return query.where(c.urgency == URGENCIES.index(group)).order_by(c.waiting_since, c.id)
+        parts += [(members["due"].where(c.urgency + 0 >= BEFORE_DUE), sum(due[BEFORE_DUE:]))]
+        for rank in range(BEFORE_DUE, len(URGENCIES)):
+            rest = members[URGENCIES[rank]].where(is_due.is_not(True))
+            parts += [(rest, total[rank] - due[rank])]
+        parts += [(members["discharged"], math.inf)] if words else []
+
+    rows = _page(connection, parts, skip=(page - 1) * PAGE_SIZE)
+    return Worklist(rows[:PAGE_SIZE], counts, page, more=len(rows) > PAGE_SIZE)
+
+
+def _page(
+    connection: Connection, parts: list[tuple[Select[Any], float]], skip: int
+) -> list[WorklistRow]:
+    """Return up to one row more than a page holds."""
+    rows: list[WorklistRow] = []
+    for query, length in parts:
+        if length <= skip:
+            skip -= int(length)
+        elif room := PAGE_SIZE + 1 - len(rows):
+            rows += [
+                WorklistRow(*row) for row in connection.execute(query.offset(skip).limit(room))
+            ]
+            skip = 0
+    return rows
 
 
 def _searchable(text: str) -> str:

@@ -24,7 +24,7 @@ INDEXES = {
 }
 
 
-def _table(name: str, *others: Any, **required: Any) -> None:
+def _table(name: str, /, *others: Any, **required: Any) -> None:
     columns = [Column(column, kind, nullable=False) for column, kind in required.items()]
     op.create_table(name, Column("id", Integer, primary_key=True), *columns, *others)
 
@@ -100,7 +100,6 @@ def upgrade() -> None:
         kind=Text,
         name=Text,
         revision=Integer,
-        drug=Text,
         at=DateTime,
     )
     _table(

@@ -1,0 +1,171 @@
+"""The web app, and the commands that look after its database."""
+
+from contextlib import ExitStack
+from datetime import timedelta
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated, Literal
+
+import typer
+
+from bayesdose.cli.shell.output import print_table
+from bayesdose.errors import InputError
+
+DatabaseOption = Annotated[
+    str | None,
+    typer.Option(
+        "--database",
+        metavar="URL",
+        envvar="BAYESDOSE_DATABASE",
+        help="An SQLite file or a PostgreSQL URL. The default is a file in your data folder.",
+    ),
+]
+Username = Annotated[str, typer.Argument(help="The name that the person logs in with.")]
+
+
+def serve(
+    context: typer.Context,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
+    database: DatabaseOption = None,
+    demo: Annotated[
+        bool, typer.Option("--demo", help="Use invented patients in a throwaway database.")
+    ] = False,
+    host: Annotated[
+        str, typer.Option(help="The address to listen on. Beyond loopback it needs TLS or --proxy.")
+    ] = "127.0.0.1",
+    hostname: Annotated[
+        list[str] | None, typer.Option(help="A name that people reach the app by. Repeatable.")
+    ] = None,
+    certificate: Annotated[Path | None, typer.Option(help="A TLS certificate (PEM).")] = None,
+    key: Annotated[Path | None, typer.Option(help="The certificate's private key (PEM).")] = None,
+    proxy: Annotated[
+        list[str] | None, typer.Option(help="The IP address of a proxy that ends TLS. Repeatable.")
+    ] = None,
+) -> None:
+    """Start the web app."""
+    from bayesdose.web.settings import Settings
+
+    settings = Settings(
+        host=host,
+        port=port,
+        hostnames=tuple(hostname or ()),
+        certificate=certificate,
+        key=key,
+        proxies=tuple(proxy or ()),
+        demo=demo,
+    )
+    source = context.get_parameter_source("database")
+    if demo and source and source.name == "COMMANDLINE":
+        raise InputError(
+            "--demo", "invented patients never enter a real database", "Drop --database"
+        )
+
+    from bayesdose.web import server
+    from bayesdose.web.store.database import Database
+
+    with ExitStack() as stack:
+        if demo:
+            database = str(Path(stack.enter_context(TemporaryDirectory())) / "demo.sqlite")
+        server.run(stack.enter_context(Database(database)), settings, typer.echo)
+
+
+def backup(
+    file: Annotated[Path, typer.Argument(help="The new file to write.")],
+    database: DatabaseOption = None,
+) -> None:
+    """Copy the web app's database to a file. The server may be running."""
+    from bayesdose.web.store.backup import back_up
+    from bayesdose.web.store.database import Database
+
+    with Database(database, create=False) as opened:
+        typer.echo(f"Backed up to {file} ({_contents(back_up(opened, file))})")
+
+
+def restore(
+    file: Annotated[Path, typer.Argument(help="A file that `backup` wrote.")],
+    database: DatabaseOption = None,
+) -> None:
+    """Fill a new or empty database from a backup."""
+    from bayesdose.web.store import backup
+    from bayesdose.web.store.database import Database
+
+    with Database(database) as opened:
+        typer.echo(f"Restored to {opened.name} ({_contents(backup.restore(file, opened))})")
+
+
+def _contents(rows: dict[str, int]) -> str:
+    return ", ".join(f"{name}: {rows[name]:,}" for name in ("patients", "orders", "accounts"))
+
+
+accounts = typer.Typer(name="accounts", help="Manage the web app's accounts.", no_args_is_help=True)
+
+
+@accounts.command("list")
+def list_accounts(database: DatabaseOption = None) -> None:
+    """List the accounts."""
+    from bayesdose.web.store.accounts import everyone
+    from bayesdose.web.store.database import Database
+
+    with Database(database, create=False) as opened, opened.read() as connection:
+        rows = [
+            (a.username, a.full_name, a.role, "enabled" if a.active else "disabled")
+            for a in everyone(connection)
+        ]
+    print_table(("Username", "Name", "Role", "Access"), rows)
+
+
+@accounts.command()
+def add(
+    username: Username,
+    name: Annotated[str, typer.Option(help="The full name, for signed notes.")],
+    role: Annotated[
+        Literal["viewer", "pharmacist", "administrator"], typer.Option(help="What they may do.")
+    ] = "viewer",
+    database: DatabaseOption = None,
+) -> None:
+    """Add an account. It asks for the password."""
+    from bayesdose.web.store import audit, logins
+    from bayesdose.web.store.database import Database
+
+    with Database(database) as opened:
+        logins.enrol(
+            opened, audit.TERMINAL, username=username, full_name=name, role=role, password=_ask()
+        )
+    typer.echo(f"Added {username} as {role}")
+
+
+@accounts.command()
+def password(username: Username, database: DatabaseOption = None) -> None:
+    """Set a forgotten password, and end the account's logins and tokens."""
+    from bayesdose.web.store import audit, logins
+    from bayesdose.web.store.database import Database
+
+    with Database(database, create=False) as opened:
+        logins.amend(opened, audit.TERMINAL, username, password=_ask())
+    typer.echo(f"Changed the password of {username}")
+
+
+@accounts.command()
+def token(
+    username: Username,
+    days: Annotated[int, typer.Option(min=1, max=365, help="How long it lasts.")] = 90,
+    database: DatabaseOption = None,
+) -> None:
+    """Print a new API token for an account."""
+    from bayesdose.web.store import audit, logins
+    from bayesdose.web.store.accounts import get
+    from bayesdose.web.store.database import Database
+
+    with Database(database, create=False) as opened, opened.write() as connection:
+        account = get(connection, username)
+        secret = logins.issue(
+            connection, audit.TERMINAL, account, "token", "Command line", timedelta(days)
+        )
+    typer.echo(secret)
+
+
+def _ask() -> str:
+    return str(typer.prompt("Password", hide_input=True, confirmation_prompt=True, err=True))
+
+
+COMMANDS = [serve, backup, restore, accounts]

@@ -1,0 +1,186 @@
+"""A patient's record: entering, importing and correcting it."""
+
+import json
+from typing import Any
+
+from fastapi import Request, Response
+
+from bayesdose.clinical.checks import check_record
+from bayesdose.clinical.kidney import kidney_function
+from bayesdose.clinical.record import HOUR, Record
+from bayesdose.documents import parse_document
+from bayesdose.errors import BayesdoseError, InputError
+from bayesdose.web.access import Db, Id, Typed, Who, router
+from bayesdose.web.errors import ConflictError
+from bayesdose.web.pages import forms
+from bayesdose.web.pages.chart_page import chart_page, viewed
+from bayesdose.web.pages.worklist import Upload
+from bayesdose.web.responses import redirect
+from bayesdose.web.store.patients import Chart
+from bayesdose.web.work import imports, library, records, triage
+from bayesdose.web.work.entries import LIST_KINDS, Batch
+
+viewer = router("viewer", prefix="/patients/{patient_id}")
+pharmacist = router("pharmacist", prefix="/patients/{patient_id}")
+ROUTERS = (viewer, pharmacist)
+
+
+def _record_page(request: Request, patient_id: int, **values: Any) -> Response:
+    chart = viewed(request, patient_id, "record")
+    record = records.record(chart)
+    # A level at the very time of a dose was drawn before it.
+    timeline = [entry for kind in reversed(LIST_KINDS) for entry in chart.of_kind(kind)]
+    return chart_page(
+        request,
+        chart,
+        "patient/record.html",
+        record=record,
+        timeline=triage.in_time(timeline)[::-1],
+        since_dose_h=_since_dose_h(chart, record),
+        findings=check_record(record),
+        kidney=kidney_function(record),
+        usual_test=forms.usual_test(chart),
+        due=triage.due(chart, record),
+        **values,
+    )
+
+
+def _since_dose_h(chart: Chart, record: Record) -> dict[int, float]:
+    levels = chart.of_kind("levels")
+    return {
+        levels[level.entry].id: (level.time - dose.time) / HOUR
+        for level in record.levels
+        if (dose := record.dose_before(level.time))
+    }
+
+
+@viewer.get("")
+def show_record(request: Request, patient_id: Id) -> Response:
+    return _record_page(request, patient_id)
+
+
+@viewer.get("/history")
+def show_history(request: Request, patient_id: Id) -> Response:
+    return chart_page(request, viewed(request, patient_id, "history"), "patient/history.html")
+
+
+@pharmacist.post("/entries")
+def add_entry(
+    request: Request, database: Db, caller: Who, patient_id: Id, typed: Typed
+) -> Response:
+    chart = records.peek(database, patient_id)
+    try:
+        kind, data = forms.new_entry(typed, records.zone(chart))
+        batch = records.batch(chart, {kind: [data]}, records.NOUNS[kind].capitalize())
+        if any(finding.code == "clock_change_in_series" for finding in batch.findings):
+            return _preview(request, patient_id, batch)
+        records.change(database, caller, chart, forms.version(typed), batch.changes)
+    except BayesdoseError as error:
+        return _record_page(request, patient_id, error=error, typed=typed)
+    return redirect(f"/patients/{patient_id}?done={records.NOUNS[kind].split()[0]}")
+
+
+def _preview(request: Request, patient_id: int, batch: Batch, **values: Any) -> Response:
+    chart, lists = viewed(request, patient_id, "import"), json.dumps(batch.lists)
+    return chart_page(request, chart, "patient/import.html", batch=batch, lists=lists, **values)
+
+
+@pharmacist.post("/import/preview")
+def preview_import(
+    request: Request, database: Db, patient_id: Id, typed: Typed, upload: Upload
+) -> Response:
+    chart, pasted = records.peek(database, patient_id), typed.get("pasted", "")
+    try:
+        if bool(upload) == bool(pasted.strip()):
+            raise InputError("Import", "it needs one source", "Either paste rows or choose a file")
+        return _preview(request, patient_id, imports.for_chart(chart, upload or pasted))
+    except BayesdoseError as error:
+        return _record_page(request, patient_id, error=error, typed=typed)
+
+
+@pharmacist.post("/import")
+def confirm_import(
+    request: Request, database: Db, caller: Who, patient_id: Id, typed: Typed
+) -> Response:
+    chart = records.peek(database, patient_id)
+    lists = parse_document(typed.get("entries", ""), "Import")
+    batch = records.batch(chart, {kind: lists.get(kind, []) for kind in LIST_KINDS}, "Import")
+    try:
+        records.change(database, caller, chart, forms.version(typed), batch.changes)
+    except BayesdoseError as error:
+        again = imports.for_chart(records.peek(database, patient_id), batch.lists)
+        return _preview(request, patient_id, again, error=error, typed=typed)
+    return redirect(f"/patients/{patient_id}?done=import")
+
+
+@pharmacist.get("/entries/{entry_id}")
+def entry_form(request: Request, patient_id: Id, entry_id: Id) -> Response:
+    chart = viewed(request, patient_id, "entry")
+    entry = records.listed_entry(chart, entry_id)
+    fields = forms.entry_fields(entry, records.zone(chart))
+    return chart_page(request, chart, "patient/entry.html", entry=entry, typed=fields)
+
+
+@pharmacist.post("/entries/{entry_id}")
+def correct_entry(
+    request: Request, database: Db, caller: Who, patient_id: Id, entry_id: Id, typed: Typed
+) -> Response:
+    chart = records.peek(database, patient_id)
+    zone, entry = records.zone(chart), records.listed_entry(chart, entry_id)
+    try:
+        data = None if "withdraw" in typed else forms.corrected_entry(typed, entry, zone)
+        changes = records.correction(chart, entry_id, data, typed.get("reason", ""))
+        records.change(database, caller, chart, forms.version(typed), changes)
+    except BayesdoseError as error:
+        chart = viewed(request, patient_id, "entry")
+        shown, entry = next(e for e in chart.history if e.id == entry_id), chart.entry(entry_id)
+        typed = forms.merged(
+            typed, forms.entry_fields(shown, zone), forms.entry_fields(entry, zone)
+        )
+        return chart_page(
+            request, chart, "patient/entry.html", entry=entry, error=error, typed=typed
+        )
+    return redirect(f"/patients/{patient_id}?done=correction")
+
+
+def _details_page(request: Request, chart: Chart, **values: Any) -> Response:
+    with request.app.state.database.read() as connection:
+        drugs = library.drugs(connection)
+    return chart_page(request, chart, "patient/details.html", drugs=drugs, **values)
+
+
+@pharmacist.get("/details")
+def details_form(request: Request, patient_id: Id) -> Response:
+    chart = viewed(request, patient_id, "details")
+    return _details_page(request, chart, typed=forms.details_fields(records.details(chart)))
+
+
+@pharmacist.post("/details")
+def change_details(
+    request: Request, database: Db, caller: Who, patient_id: Id, typed: Typed
+) -> Response:
+    chart, seen = records.peek(database, patient_id), forms.version(typed)
+    try:
+        data = records.checked_details(forms.details(typed), typed.get("location", ""))
+        records.change(database, caller, chart, seen, records.setting(chart, "details", data))
+    except BayesdoseError as error:
+        chart = viewed(request, patient_id, "details")
+        if isinstance(error, ConflictError) and seen:
+            shown, current = (
+                forms.details_fields(records.details(c)) for c in (chart.at(seen), chart)
+            )
+            typed = forms.merged(typed, shown, current)
+        return _details_page(request, chart, error=error, typed=typed)
+    return redirect(f"/patients/{patient_id}?done=correction")
+
+
+@pharmacist.post("/discharge")
+def discharge(
+    request: Request, database: Db, caller: Who, patient_id: Id, typed: Typed
+) -> Response:
+    leaving = "readmit" not in typed
+    try:
+        records.set_discharged(database, caller, patient_id, forms.version(typed), leaving)
+    except BayesdoseError as error:
+        return _record_page(request, patient_id, error=error, typed=typed)
+    return redirect(f"/patients/{patient_id}")

@@ -1,0 +1,143 @@
+"""The prior panel."""
+
+from contextlib import suppress
+from typing import Any
+
+from fastapi import Request, Response
+
+from bayesdose.defaults import SEED
+from bayesdose.documents import validate
+from bayesdose.errors import BayesdoseError, InputError
+from bayesdose.individual.prior import individual_prior
+from bayesdose.individual.strength import NAMES
+from bayesdose.web.access import Db, Id, Typed, Who, router
+from bayesdose.web.pages import forms
+from bayesdose.web.pages.chart_page import chart_page, viewed
+from bayesdose.web.responses import page, redirect
+from bayesdose.web.work import advising, library, priors, records
+from bayesdose.web.work.priors import PriorChoice, TypedPrior
+
+viewer = router("viewer", prefix="/patients/{patient_id}/prior")
+pharmacist = router("pharmacist", prefix="/patients/{patient_id}/prior")
+ROUTERS = (viewer, pharmacist)
+
+# Field -> its label and unit. The form takes percentages where the prior holds fractions.
+TYPED_FIELDS = {
+    "cl_l_per_h": ("Typical clearance", "L/h"),
+    "v_l": ("Typical volume", "L"),
+    "cv_cl": ("CV of clearance", "%"),
+    "cv_v": ("CV of volume", "%"),
+    "correlation": ("Correlation", ""),
+    "proportional_error": ("Proportional error", "%"),
+    "additive_error_mg_l": ("Additive error", "mg/L"),
+}
+
+
+def _typed_prior(typed: forms.Fields) -> TypedPrior:
+    values = {}
+    for name, (label, unit) in TYPED_FIELDS.items():
+        value = forms.number(
+            typed, name, label, unit, required=TypedPrior.model_fields[name].is_required()
+        )
+        if value is not None:
+            if unit == "%" and 0 < value < 1:
+                raise InputError(label, f"{value:g}% is too small to be meant", "Write 30% as 30")
+            values[name] = value / 100 if unit == "%" else value
+    return validate(TypedPrior, values, "Typed prior")
+
+
+def _choice(typed: forms.Fields) -> PriorChoice:
+    source, strength = typed.get("source"), typed.get("strength", "standard")
+    models = [name.removeprefix("model:") for name in typed if name.startswith("model:")]
+    if source == "chosen" and not models:
+        raise InputError("Models", "none is ticked", "Tick at least one, or choose Automatic")
+    choice = {
+        "models": models if source == "chosen" else [],
+        "typed": _typed_prior(typed) if source == "typed" else None,
+        "strength": typed.get("power", "") if strength == "power" else strength,
+        "protocol": typed.get("protocol") or None,
+    }
+    return validate(PriorChoice, choice, "Prior")
+
+
+def _fields(choice: PriorChoice) -> forms.Fields:
+    named = choice.strength in NAMES
+    fields = {
+        "source": "typed" if choice.typed else "chosen" if choice.models else "automatic",
+        "strength": choice.strength if named else "power",
+        "power": "" if named else choice.strength,
+        "protocol": choice.protocol or "",
+    }
+    for name, value in choice.typed or ():
+        fields[name] = f"{value * (100 if TYPED_FIELDS[name][1] == '%' else 1):.10g}"
+    return fields | {f"model:{name}": "on" for name in choice.models}
+
+
+def _checks(typed: forms.Fields, drug: str) -> dict[str, Any]:
+    try:
+        model = _typed_prior(typed).model(drug)
+        return {"checked": individual_prior(model, {}, truncate=False, seed=SEED), "fault": None}
+    except BayesdoseError as error:
+        return {"checked": None, "fault": error}
+
+
+def _prior_page(
+    request: Request, patient_id: int, typed: forms.Fields | None = None, **values: Any
+) -> Response:
+    database, chart = request.app.state.database, viewed(request, patient_id, "prior")
+    drug, uses = records.details(chart)["drug"], {}
+    # The panel is where a missing model or protocol is mended, so it must open without advice.
+    with suppress(BayesdoseError):
+        uses = {
+            use.name: use
+            for use in advising.remembered(advising.inputs_now(database, chart)).models
+        }
+    with database.read() as connection:
+        models = [
+            library.model_of(each.text) for each in library.sources(connection, "model", drug)
+        ]
+        protocols = [e.name for e in library.sources(connection, "protocol", drug)]
+    models.sort(
+        key=lambda m: (
+            -((m.name in uses and uses[m.name].weight) or -1),
+            m.evidence != "two sources agree",
+        )
+    )
+    typed = typed or _fields(priors.chosen(chart))
+    checks = (
+        _checks(typed, drug) if typed.get("source") == "typed" else {"checked": None, "fault": None}
+    )
+    return chart_page(
+        request,
+        chart,
+        "patient/prior.html",
+        typed=typed,
+        models=[model for model in models if model.advice],
+        uses=uses,
+        protocols=protocols,
+        typed_fields=TYPED_FIELDS,
+        **checks,
+        **values,
+    )
+
+
+@viewer.get("")
+def show_prior(request: Request, patient_id: Id) -> Response:
+    return _prior_page(request, patient_id)
+
+
+@viewer.post("/check")
+def check_typed_prior(request: Request, patient_id: Id, typed: Typed) -> Response:
+    return page(request, "patient/prior_checks.html", **_checks(typed, "any drug"))
+
+
+@pharmacist.post("")
+def choose_prior(
+    request: Request, database: Db, caller: Who, patient_id: Id, typed: Typed
+) -> Response:
+    chart = records.peek(database, patient_id)
+    try:
+        priors.choose(database, caller, chart, forms.version(typed), _choice(typed))
+    except BayesdoseError as error:
+        return _prior_page(request, patient_id, typed, error=error)
+    return redirect(f"/patients/{patient_id}/prior?done=prior")

@@ -1,0 +1,225 @@
+"""The worklist and patients' charts."""
+
+import base64
+import binascii
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from fastapi import Query
+from pydantic import Field
+
+from bayesdose.clinical.checks import check_record
+from bayesdose.clinical.record_file import MAX_ENTRIES, DoseEntry, LabEntry, LevelEntry, PatientFile
+from bayesdose.errors import InputError
+from bayesdose.findings import Finding
+from bayesdose.web.access import Db, Id, Who
+from bayesdose.web.rest.common import Body, Text, Version, api_router
+from bayesdose.web.store.database import Database
+from bayesdose.web.store.patients import Chart, Entry, Signature
+from bayesdose.web.store.worklist import Group, Worklist
+from bayesdose.web.work import imports, priors, records, triage
+from bayesdose.web.work.entries import LIST_KINDS
+from bayesdose.web.work.priors import PriorChoice
+
+viewer, pharmacist = api_router("viewer", "Patients"), api_router("pharmacist", "Patients")
+ROUTERS = (viewer, pharmacist)
+
+Page = Annotated[int, Field(ge=1, le=100_000)]
+
+
+class Search(Body):
+    text: Text
+    page: Page = 1
+
+
+class NewPatient(Body):
+    record: PatientFile = Field(description="It needs the patient's `id` and `birth_date`")
+    location: Text = ""
+
+
+class Edit(Body):
+    version: Version
+
+
+class NewDetails(NewPatient, Edit):
+    pass
+
+
+class NewEntries(Edit):
+    doses: list[DoseEntry] = Field([], max_length=MAX_ENTRIES)
+    levels: list[LevelEntry] = Field([], max_length=MAX_ENTRIES)
+    labs: list[LabEntry] = Field([], max_length=MAX_ENTRIES)
+
+
+class Withdrawal(Edit):
+    reason: Text
+
+
+class Correction(Edit):
+    data: dict[str, Any] = Field(description="The whole entry, as in a patient file")
+    reason: Text = ""
+
+
+class Source(Body):
+    content: str | dict[str, Any] = Field(description="Pasted rows, a file, or a FHIR bundle")
+    encoding: Literal["text", "base64"] = "text"
+
+
+class NewPrior(Edit):
+    prior: PriorChoice
+
+
+class Status(Edit):
+    discharged: bool
+
+
+@dataclass
+class Patient:
+    id: int
+    version: int
+    discharged: bool
+    details: dict[str, Any]
+    prior: PriorChoice
+    entries: list[Entry]
+    orders: list[Signature]
+    advice_is_stale: bool
+    findings: list[Finding]
+
+
+@dataclass
+class Preview:
+    doses: list[dict[str, Any]]
+    levels: list[dict[str, Any]]
+    labs: list[dict[str, Any]]
+    findings: list[Finding]
+
+
+def _patient(chart: Chart, findings: tuple[Finding, ...] = ()) -> Patient:
+    return Patient(
+        chart.id,
+        chart.version,
+        chart.discharged,
+        records.details(chart),
+        priors.chosen(chart),
+        triage.in_time([entry for kind in LIST_KINDS for entry in chart.of_kind(kind)]),
+        list(chart.signatures),
+        chart.signed is not None and chart.is_stale(chart.signed.version),
+        list(dict.fromkeys((*findings, *check_record(records.record(chart))))),
+    )
+
+
+def _after(database: Database, patient_id: int, findings: tuple[Finding, ...] = ()) -> Patient:
+    return _patient(records.peek(database, patient_id), findings)
+
+
+@viewer.get("/patients")
+def worklist(
+    database: Db, caller: Who, group: Group | None = None, page: Annotated[Page, Query()] = 1
+) -> Worklist:
+    """The worklist, most urgent first, 50 patients a page."""
+    return triage.view(database, caller, group=group, page=page)
+
+
+@viewer.post("/search")
+def search(database: Db, caller: Who, body: Search) -> Worklist:
+    """Find patients by name, record number, location or drug. A POST keeps names out of logs."""
+    return triage.view(database, caller, search=body.text, page=body.page)
+
+
+@pharmacist.post("/patients", status_code=201)
+def add_patient(database: Db, caller: Who, body: NewPatient) -> Patient:
+    """Start a chart from a patient file."""
+    with database.write() as connection:
+        chart = records.admit(
+            connection, caller, body.record.model_dump(exclude_defaults=True), body.location
+        )
+    return _patient(chart)
+
+
+@viewer.get("/patients/{patient_id}")
+def show_patient(database: Db, caller: Who, patient_id: Id) -> Patient:
+    """A chart as it stands."""
+    return _patient(records.view(database, caller, patient_id, "record"))
+
+
+@viewer.get("/patients/{patient_id}/file")
+def patient_file(database: Db, caller: Who, patient_id: Id) -> dict[str, Any]:
+    """A chart as a patient file, for `bayesdose dose`."""
+    return records.document(records.view(database, caller, patient_id, "file"), records.present())
+
+
+@viewer.get("/patients/{patient_id}/history")
+def history(database: Db, caller: Who, patient_id: Id) -> list[Entry]:
+    """Every entry ever made, with those since corrected or withdrawn."""
+    return list(records.view(database, caller, patient_id, "history").history)
+
+
+@pharmacist.put("/patients/{patient_id}/details")
+def change_details(database: Db, caller: Who, patient_id: Id, body: NewDetails) -> Patient:
+    """Replace the drug, zone, patient and covariates. The record must hold no entries."""
+    if body.record.doses or body.record.levels or body.record.labs:
+        raise InputError("record", "it holds doses, levels or labs", "Send those as entries")
+    chart = records.peek(database, patient_id)
+    data = records.checked_details(body.record.model_dump(exclude_defaults=True), body.location)
+    records.change(database, caller, chart, body.version, records.setting(chart, "details", data))
+    return _after(database, patient_id)
+
+
+@pharmacist.post("/patients/{patient_id}/entries", status_code=201)
+def add_entries(database: Db, caller: Who, patient_id: Id, body: NewEntries) -> Patient:
+    """Add doses, levels and labs, all or none. A run of doses becomes one entry for each."""
+    chart = records.peek(database, patient_id)
+    batch = records.batch(
+        chart, body.model_dump(exclude={"version"}, exclude_defaults=True), "Entries"
+    )
+    records.change(database, caller, chart, body.version, batch.changes)
+    return _after(database, patient_id, batch.findings)
+
+
+@pharmacist.put("/patients/{patient_id}/entries/{entry_id}")
+def correct_entry(
+    database: Db, caller: Who, patient_id: Id, entry_id: Id, body: Correction
+) -> Patient:
+    """Correct an entry, mark a dose as missed, or exclude a level. The old value is kept."""
+    chart = records.peek(database, patient_id)
+    changes = records.correction(chart, entry_id, body.data, body.reason)
+    records.change(database, caller, chart, body.version, changes)
+    return _after(database, patient_id)
+
+
+@pharmacist.post("/patients/{patient_id}/entries/{entry_id}/withdraw")
+def withdraw_entry(
+    database: Db, caller: Who, patient_id: Id, entry_id: Id, body: Withdrawal
+) -> Patient:
+    """Take back an entry made in error."""
+    chart = records.peek(database, patient_id)
+    changes = records.correction(chart, entry_id, None, body.reason)
+    records.change(database, caller, chart, body.version, changes)
+    return _after(database, patient_id)
+
+
+@pharmacist.post("/patients/{patient_id}/import")
+def read_import(database: Db, caller: Who, patient_id: Id, body: Source) -> Preview:
+    """Read a source's new entries. Nothing is stored: check them, then send them as entries."""
+    content: Any = body.content
+    if body.encoding == "base64":
+        try:
+            content = base64.b64decode(content, validate=True)
+        except (binascii.Error, TypeError, ValueError):
+            raise InputError("content", "it is not base64", "Check the encoding") from None
+    batch = imports.for_chart(records.view(database, caller, patient_id, "import"), content)
+    return Preview(**batch.lists, findings=list(batch.findings))
+
+
+@pharmacist.put("/patients/{patient_id}/prior")
+def choose_prior(database: Db, caller: Who, patient_id: Id, body: NewPrior) -> Patient:
+    """Set the patient's models or typed prior, prior strength and protocol."""
+    priors.choose(database, caller, records.peek(database, patient_id), body.version, body.prior)
+    return _after(database, patient_id)
+
+
+@pharmacist.put("/patients/{patient_id}/status")
+def set_status(database: Db, caller: Who, patient_id: Id, body: Status) -> Patient:
+    """Discharge or readmit."""
+    records.set_discharged(database, caller, patient_id, body.version, body.discharged)
+    return _after(database, patient_id)

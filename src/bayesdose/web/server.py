@@ -1,0 +1,67 @@
+"""Running the application."""
+
+import socket
+import ssl
+from collections.abc import Callable
+from dataclasses import replace
+
+import uvicorn
+
+from bayesdose.errors import InputError
+from bayesdose.web import demo
+from bayesdose.web.app import create_app
+from bayesdose.web.settings import Settings
+from bayesdose.web.store.database import Database
+
+
+def run(database: Database, settings: Settings, announce: Callable[[str], None]) -> None:
+    """Serve until interrupted. Port 0 takes any free port."""
+    with _listen(settings) as listener:
+        settings = replace(settings, port=listener.getsockname()[1])
+        password = demo.fill(database) if settings.demo else None
+        app = create_app(database, settings)
+        config = uvicorn.Config(
+            app,
+            ssl_certfile=settings.certificate,
+            ssl_keyfile=settings.key,
+            proxy_headers=bool(settings.proxies),
+            forwarded_allow_ips=list(settings.proxies),
+            # The audit log records who saw what; a second copy on the terminal is only a leak.
+            access_log=False,
+            log_level="warning",
+            server_header=False,
+            ws="none",
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=10,
+        )
+        try:
+            config.load()
+        except (OSError, ssl.SSLError) as error:
+            raise InputError(
+                "--certificate and --key",
+                f"they cannot be used ({error.strerror})",
+                "Give a PEM certificate and its key",
+            ) from None
+        announce(f"bayesdose is at {settings.url} (Ctrl+C stops it)")
+        if password:
+            announce(f"Log in as pharmacist, administrator or viewer. The password is {password}")
+        if key := app.state.setup_key:
+            announce(
+                f"Create the first account with this one-time link:\n{settings.url}/setup?key={key}"
+            )
+        uvicorn.Server(config).run([listener])
+
+
+def _listen(settings: Settings) -> socket.socket:
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    try:
+        listener = socket.create_server((settings.host, settings.port), family=family)
+    except OSError as error:
+        raise InputError(
+            f"{settings.host}, port {settings.port}",
+            f"the server cannot listen there ({error.strerror})",
+            "Choose another with --port or --host",
+        ) from None
+    # Connections inherit this. Without it each small reply waits 40 ms for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

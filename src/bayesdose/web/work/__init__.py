@@ -1,0 +1,1 @@
+"""The jobs that the pages and the API share: each joins storage to the floors below."""

@@ -1,0 +1,94 @@
+"""Doses, levels and labs on their way into a chart.
+
+Each is stored as it would stand in a patient file, but with a time that needs no context, and
+with a run of doses spelt out, so that any one of them can later be corrected.
+"""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import datetime
+from typing import get_args
+
+from bayesdose.clinical.record import Dose, Record
+from bayesdose.clinical.record_building import build_record
+from bayesdose.clinical.record_clock import WardClock
+from bayesdose.clinical.record_file import PatientFile
+from bayesdose.documents import validate
+from bayesdose.errors import InputError
+from bayesdose.findings import Finding
+from bayesdose.tables.clock import day_first
+from bayesdose.web.store.patients import Change, Data, ListKind
+
+LIST_KINDS: tuple[ListKind, ...] = get_args(ListKind)
+_TIMES = ("time", "end", "until")
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    """`findings` say what was left out or assumed."""
+
+    changes: list[Change]
+    findings: tuple[Finding, ...]
+
+    @property
+    def lists(self) -> Data:
+        return {kind: [c.data for c in self.changes if c.kind == kind] for kind in LIST_KINDS}
+
+
+def prepare(document: Data, where: str, now: datetime) -> Batch:
+    """Check a patient file's entries. Those after `now` are left out: an order is not a dose."""
+    file = validate(PatientFile, document, where)
+    record = build_record(file, where, now)
+    if file.now and (earlier := build_record(file, where)).now < now:
+        record = earlier
+    lists = file.model_dump(include=set(LIST_KINDS), exclude_defaults=True)
+    entries = [(kind, n, data) for kind in LIST_KINDS for n, data in enumerate(lists.get(kind, ()))]
+    written = [data[key] for _, _, data in entries for key in _TIMES if data.get(key)]
+    clock = WardClock(
+        record.zone, day_first([*written, file.now or "", file.patient.birth_date or ""])
+    )
+    runs = defaultdict(list)
+    for dose in record.doses:
+        runs[dose.entry].append(dose)
+
+    changes = []
+    for kind, position, data in entries:
+        if kind == "labs" and not data.keys() - {"time", "note"}:
+            raise InputError(where, "the result is empty", "Give a creatinine, weight or height")
+        times = {key: clock.read(data[key], where) for key in _TIMES if data.get(key)}
+        data |= {key: _written(time, record) for key, time in times.items()}
+        if kind == "doses" and data.get("every") and runs[position]:
+            changes += [Change(kind, _single(data, dose, record)) for dose in runs[position]]
+        elif times["time"] <= record.now:
+            changes.append(Change(kind, data))
+    return Batch(changes, record.findings)
+
+
+def _written(time: datetime, record: Record) -> str:
+    return time.astimezone(record.zone).isoformat(timespec="seconds")
+
+
+def _single(run: Data, dose: Dose, record: Record) -> Data:
+    """One dose of a run. It keeps `every`, which tells the advice what was ordered."""
+    single = {key: value for key, value in run.items() if key not in ("until", "missed")}
+    single |= {"time": _written(dose.time, record), "count": 1}
+    if "end" in run:
+        single["end"] = _written(dose.end, record)
+    return single | ({"missed": True} if dose.missed and "given" not in run else {})
+
+
+def require_past(batch: Batch, where: str) -> None:
+    if any(finding.code == "after_now" for finding in batch.findings) or not batch.changes:
+        raise InputError(
+            where,
+            "it reaches into the future" if batch.findings else "it is empty",
+            "Enter only what has been given or drawn, and check the date and the count",
+        )
+
+
+def in_plain_words(error: InputError) -> InputError:
+    """Drop an entry's position in a file, which means nothing to someone at a form."""
+    where = re.sub(r", (?:(?:doses|levels|labs)\[\d+\]|patient)\.?", ", ", error.where)
+    remedy = error.remedy.replace("write missed = true", "enter its amount and mark it as missed")
+    return InputError(where.rstrip(", ").replace("_", " "), error.problem, remedy)

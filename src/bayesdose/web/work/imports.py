@@ -1,0 +1,77 @@
+"""Pasted rows, files and FHIR bundles, read for a person to check before anything is stored."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from bayesdose.clinical.record_building import build_record
+from bayesdose.clinical.record_reading import import_document
+from bayesdose.errors import InputError
+from bayesdose.findings import Finding
+from bayesdose.web.store.patients import Change, Chart, Data, Entry
+from bayesdose.web.work import entries, records
+from bayesdose.web.work.entries import Batch
+
+WHERE = "Import"
+_VALUES = ("amount", "rate", "value", "creatinine", "weight", "height", "covariates")
+
+
+@dataclass(frozen=True, slots=True)
+class Newcomer:
+    """A file's patient, before there is a chart."""
+
+    top: Data
+    batch: Batch
+
+
+def for_new_patient(content: bytes | str, timezone: str, drug: str) -> Newcomer:
+    imported = import_document(content, WHERE, timezone=timezone or None, drug=drug or None)
+    file = {"drug": drug, "timezone": timezone} | imported.document
+    batch = entries.prepare(file, WHERE, records.present())
+    top = {key: file[key] for key in ("drug", "timezone", "patient", "covariates") if key in file}
+    return Newcomer(top, Batch(batch.changes, (*imported.findings, *batch.findings)))
+
+
+def for_chart(chart: Chart, content: bytes | str | Data) -> Batch:
+    """Return the entries that the chart has never held, so a file can be imported again."""
+    details = records.details(chart)
+    ours = {"drug": details["drug"], "timezone": details["timezone"]}
+    imported = import_document(content, WHERE, patient_id=details["patient"]["id"], **ours)
+    file = ours | imported.document
+    findings = [*imported.findings, *_compare(chart, file)]
+    batch = entries.prepare(file, WHERE, records.present())
+    # Corrected and withdrawn entries count too, or each import would bring the mistake back.
+    known = {_identity(entry) for entry in chart.history if "time" in (entry.data or ())}
+    new = [change for change in batch.changes if _identity(change) not in known]
+    if repeats := len(batch.changes) - len(new):
+        message = f"Entries left out because the record has, or once had, them: {repeats}."
+        findings.append(Finding("already_recorded", "note", message))
+    times = {identity[:2] for identity in known}
+    if clashes := sum(_identity(change)[:2] in times for change in new):
+        message = f"Entries with the time of an existing one but another value: {clashes}. "
+        findings.append(Finding("same_time", "warning", message + "Both would be kept."))
+    return Batch(new, (*findings, *batch.findings))
+
+
+def _identity(entry: Entry | Change) -> tuple[str, datetime, str]:
+    data = entry.data or {}
+    values = "|".join(str(data.get(key, "")) for key in _VALUES)
+    return entry.kind, datetime.fromisoformat(data["time"]), "".join(values.lower().split())
+
+
+def _compare(chart: Chart, file: Data) -> list[Finding]:
+    """Refuse another patient's file. Say where this patient's differs from the chart's details."""
+    here, there = (r.patient.birth_date for r in (records.record(chart), build_record(file, WHERE)))
+    if there and there != here:
+        problem = f"its date of birth is {there:%d %b %Y}, and this patient's is {here:%d %b %Y}"
+        raise InputError(WHERE, problem, "Check that it is this patient's file")
+    details = records.details(chart)
+    kept = details["patient"] | details["covariates"]
+    differences = [
+        f"{key.replace('_', ' ')} {', '.join(value) if isinstance(value, list) else value}"
+        for key, value in (file.get("patient", {}) | file.get("covariates", {})).items()
+        if value and key not in ("id", "birth_date", "age") and str(value) != str(kept.get(key))
+    ]
+    message = (
+        f"An import does not change the patient's details. The file has: {'; '.join(differences)}."
+    )
+    return [Finding("details_differ", "warning", message)] if differences else []

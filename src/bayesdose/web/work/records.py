@@ -1,0 +1,202 @@
+"""Reading and changing a patient's chart. Every change is checked as a whole record."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime, tzinfo
+
+from sqlalchemy import Connection
+
+from bayesdose.clinical.record import Record
+from bayesdose.clinical.record_building import build_record
+from bayesdose.clinical.record_clock import read_zone
+from bayesdose.clinical.record_file import FORMAT, PatientFile
+from bayesdose.documents import validate
+from bayesdose.errors import InputError
+from bayesdose.tables.clock import moment_parts, parse_time
+from bayesdose.web.access import require_storable
+from bayesdose.web.errors import ConflictError
+from bayesdose.web.store import audit, patients, tables
+from bayesdose.web.store.database import Database, take_turns
+from bayesdose.web.store.logins import Caller
+from bayesdose.web.store.patients import Change, Chart, Data, Entry, Kind
+from bayesdose.web.work import entries, triage
+from bayesdose.web.work.entries import LIST_KINDS, Batch
+
+NOUNS: dict[Kind, str] = {
+    "details": "details",
+    "prior": "prior",
+    "doses": "dose",
+    "levels": "level",
+    "labs": "lab result",
+}
+
+
+def present() -> datetime:
+    return tables.now().replace(microsecond=0)
+
+
+def details(chart: Chart) -> Data:
+    """The top of a patient file (drug, timezone, patient, covariates), and `location`."""
+    return dict(chart.of_kind("details")[0].data)
+
+
+def zone(chart: Chart) -> tzinfo:
+    return read_zone(details(chart)["timezone"], "Time zone")
+
+
+def document(chart: Chart, now: datetime) -> Data:
+    """Return the chart as a patient file."""
+    top = {key: value for key, value in details(chart).items() if key != "location"}
+    lists = {kind: [entry.data for entry in chart.of_kind(kind)] for kind in LIST_KINDS}
+    return {"format": FORMAT, "now": now.isoformat(), **top, **lists}
+
+
+def record(chart: Chart) -> Record:
+    return build_record(document(chart, present()), "Record")
+
+
+def view(database: Database, caller: Caller, patient_id: int, what: str) -> Chart:
+    with database.write() as connection:
+        chart = patients.chart(connection, patient_id)
+        audit.log(connection, caller, f"view {what}", patient_id)
+    return chart
+
+
+def peek(database: Database, patient_id: int) -> Chart:
+    """Read a chart in order to change it. Whatever shows it must use `view`."""
+    with database.read() as connection:
+        return patients.chart(connection, patient_id)
+
+
+def checked_details(top: Data, location: str) -> Data:
+    """A stated age would go out of date on the ward, so only the birth date is kept."""
+    file = validate(PatientFile, top | {kind: [] for kind in LIST_KINDS}, "Patient")
+    built = build_record(file, "Patient")
+    patient = file.patient.model_dump(exclude_defaults=True, exclude={"age", "postmenstrual_age"})
+    if not built.patient.id or not built.patient.birth_date or not file.patient.birth_date:
+        raise InputError(
+            "Patient", "two identifiers are needed", "Give the record number and the date of birth"
+        )
+    if (built.patient.age_years or 0) < 0:
+        raise InputError("Patient, birth date", "it is in the future", "Check the year")
+    patient["birth_date"] = built.patient.birth_date.isoformat()
+    if hour := moment_parts(file.patient.birth_date)[1]:
+        patient["birth_date"] += f"T{parse_time(hour, 'Patient, birth date').isoformat()}"
+    if file.patient.postmenstrual_age and not file.patient.gestational_age:
+        patient["gestational_age"] = f"{built.patient.gestational_age_weeks:.2f} weeks"
+    read = {"sex": built.patient.sex, "dialysis": built.patient.dialysis}
+    read_lists = {"conditions": sorted(built.patient.conditions)}
+    patient |= {key: value for key, value in (read | read_lists).items() if value}
+    return {
+        "drug": built.drug,
+        "timezone": file.timezone,
+        "location": " ".join(location.split())[:100],
+        "patient": patient,
+        "covariates": file.covariates,
+    }
+
+
+def batch(chart: Chart, lists: Data, where: str) -> Batch:
+    """Check new entries for this chart. None may lie in the future."""
+    top = {key: details(chart)[key] for key in ("drug", "timezone")}
+    prepared = entries.prepare(top | lists, where, present())
+    entries.require_past(prepared, where)
+    return prepared
+
+
+def admit(connection: Connection, caller: Caller, file: Data, location: str = "") -> Chart:
+    """Start a chart from a patient file."""
+    changes = [Change("details", checked_details(file, location))]
+    prepared = entries.prepare(file, "Patient", present())
+    if any(finding.code == "after_now" for finding in prepared.findings):
+        entries.require_past(prepared, "Patient")
+    require_storable([file, location])
+    patient_id = patients.create(connection)
+    patients.append(connection, caller, patient_id, 1, changes + prepared.changes)
+    audit.log(connection, caller, "add patient", patient_id)
+    return refresh(connection, patient_id)
+
+
+@contextmanager
+def _changing(database: Database, patient_id: int, seen_version: int) -> Iterator[Connection]:
+    with database.write() as connection:
+        patients.claim(connection, patient_id, seen_version)
+        yield connection
+        refresh(connection, patient_id)
+
+
+def change(
+    database: Database, caller: Caller, chart: Chart, seen_version: int, changes: list[Change]
+) -> None:
+    if not changes and chart.version == seen_version:
+        return
+    require_storable([[each.data, each.reason] for each in changes])
+    with _changing(database, chart.id, seen_version) as connection:
+        # The changes were worked out from `chart`, so it too must be the version claimed.
+        if chart.version != seen_version:
+            raise patients.conflict(connection, chart.id)
+        if chart.discharged:
+            raise ConflictError("Record", "the patient is discharged", "Readmit the patient first")
+        patients.append(connection, caller, chart.id, seen_version + 1, changes)
+        action = ", ".join(dict.fromkeys(map(_action, changes)))
+        audit.log(connection, caller, action, chart.id, f"version {seen_version + 1}")
+
+
+def _action(change: Change) -> str:
+    verb = "withdraw" if change.data is None else "correct" if change.replaces_id else "add"
+    return f"{verb} {NOUNS[change.kind]}"
+
+
+def setting(chart: Chart, kind: Kind, data: Data) -> list[Change]:
+    """Set the chart's one entry of a kind. Saving it as it stands changes nothing."""
+    old = next(iter(chart.of_kind(kind)), None)
+    return (
+        [] if data == (old.data if old else {}) else [Change(kind, data, old.id if old else None)]
+    )
+
+
+def listed_entry(chart: Chart, entry_id: int) -> Entry:
+    entry = chart.entry(entry_id)
+    if entry.kind not in LIST_KINDS:
+        raise InputError(
+            f"Entry {entry_id}", "it is no dose, level or lab result", "Choose another"
+        )
+    return entry
+
+
+def correction(chart: Chart, entry_id: int, data: Data | None, reason: str) -> list[Change]:
+    """Replace a dose, level or lab result, or with no data withdraw it."""
+    entry = listed_entry(chart, entry_id)
+    noun = NOUNS[entry.kind].capitalize()
+    if data is None:
+        if not reason.strip():
+            raise InputError(noun, "there is no reason for withdrawing it", "Give one")
+        return [Change(entry.kind, None, entry.id, reason.strip())]
+    first, *rest = batch(chart, {entry.kind: [data]}, noun).changes
+    if first.data == entry.data and not rest:
+        return []
+    return [Change(entry.kind, first.data, entry.id, reason.strip()), *rest]
+
+
+def set_discharged(
+    database: Database, caller: Caller, patient_id: int, seen_version: int, discharged: bool
+) -> None:
+    with _changing(database, patient_id, seen_version) as connection:
+        patients.set_discharged(connection, patient_id, discharged)
+        audit.log(connection, caller, "discharge" if discharged else "readmit", patient_id)
+
+
+def refresh(connection: Connection, patient_id: int) -> Chart:
+    """Check the chart as it now stands in this transaction, and bring the worklist up to date."""
+    chart = patients.chart(connection, patient_id)
+    built = record(chart)
+    take_turns(connection)
+    twin = patients.twin(connection, patient_id, built.patient.id or "", built.drug)
+    if twin and not chart.discharged:
+        raise ConflictError(
+            "Patient",
+            f"{built.patient.id} already has an open {built.drug} record",
+            "Find it on the worklist, or discharge it first",
+        )
+    triage.post(connection, chart, details(chart), built)
+    return chart

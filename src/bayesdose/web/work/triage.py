@@ -1,0 +1,104 @@
+"""How urgent a chart is, and what the worklist says of it."""
+
+from datetime import datetime
+
+from sqlalchemy import Connection
+
+from bayesdose.clinical.kidney import creatinine_trend
+from bayesdose.clinical.record import HOUR, Record
+from bayesdose.web.store import audit, worklist
+from bayesdose.web.store.database import Database
+from bayesdose.web.store.logins import Caller
+from bayesdose.web.store.patients import Chart, Data, Entry, ListKind
+from bayesdose.web.store.worklist import Group, Urgency, Worklist
+
+
+def post(connection: Connection, chart: Chart, details: Data, record: Record) -> None:
+    signed, trend = chart.signed, creatinine_trend(record)
+    unreviewed = [e for e in chart.history if signed is None or e.version > signed.version]
+    new_levels = [e for e in unreviewed if e.kind == "levels" and e.id in chart.entries]
+    labs = chart.of_kind("labs")
+    reasons: dict[Urgency, list[Entry]] = {
+        "new level": new_levels,
+        "rising creatinine": labs[-1:] if trend and trend.rising else [],
+        "stale advice" if signed else "no advice": unreviewed,
+    }
+    flags = [urgency for urgency, causes in reasons.items() if causes]
+    times = due(chart, record)
+    soonest = min(times, key=times.__getitem__, default=None)
+    level, dose = record.levels[-1:], record.given[-1:]
+    worklist.post(
+        connection,
+        chart.id,
+        identifier=record.patient.id or "",
+        name=record.patient.name or "",
+        drug=record.drug,
+        urgency=flags[0] if flags else "up to date",
+        waiting_since=reasons[flags[0]][0].at if flags else chart.history[-1].at,
+        due_at=times[soonest] if soonest else None,
+        overview={
+            "identifier": record.patient.id,
+            "birth_date": details["patient"]["birth_date"],
+            "location": details["location"],
+            "timezone": details["timezone"],
+            "flags": flags,
+            "due": soonest,
+            "order": signed and signed.plan["order"],
+            "last_dose": next((f"{each.amount_mg:g} mg" for each in dose), None),
+            "level": next(([each.text, each.time.isoformat()] for each in level), None),
+            "creatinine": [e.data["creatinine"] for e in in_time(labs) if "creatinine" in e.data][
+                -2:
+            ],
+        },
+    )
+
+
+def in_time(entries: list[Entry]) -> list[Entry]:
+    return sorted(entries, key=lambda entry: datetime.fromisoformat(entry.data["time"]))
+
+
+def due(chart: Chart, record: Record) -> dict[str, datetime]:
+    """Return when the next dose and level are due, by the signed plan or else by the last run."""
+    times, last = {}, record.doses[-1] if record.doses else None
+    plan = chart.signed.plan if chart.signed else {}
+    if option := plan.get("option"):
+        times["dose"] = datetime.fromisoformat(option["next_dose"])
+        if last and _followed(chart, "doses"):
+            loaded = last.ordered_mg == option["load_mg"]
+            gap = datetime.fromisoformat(option["maintenance_from"]) - times["dose"]
+            times["dose"] = last.time + (gap if loaded else option["interval_h"] * HOUR)
+            if last.running:
+                del times["dose"]
+    elif last and last.interval_h and not chart.signed:
+        times["dose"] = last.time + last.interval_h * HOUR
+    if (level := plan.get("next_level")) and not _followed(chart, "levels"):
+        times["level"] = datetime.fromisoformat(level["time"])
+    return times
+
+
+def _followed(chart: Chart, kind: ListKind) -> bool:
+    """Whether a dose or level came after the signing. One charted late, from before, did not."""
+    signed = chart.signatures[-1]
+    # Ward times are written to the minute.
+    since = signed.at.replace(second=0, microsecond=0)
+    return any(
+        entry.version > signed.version and datetime.fromisoformat(entry.data["time"]) >= since
+        for entry in chart.of_kind(kind)
+    )
+
+
+def view(
+    database: Database,
+    caller: Caller,
+    *,
+    search: str = "",
+    group: Group | None = None,
+    page: int = 1,
+) -> Worklist:
+    """Read a page of the worklist, and log whose records it shows."""
+    with database.read() as connection:
+        found = worklist.read(connection, search=search, group=group, page=page)
+    with database.write() as connection:
+        shown = " ".join(str(row.id) for row in found.patients)
+        audit.log(connection, caller, "view worklist", detail=f"records {shown}" if shown else "")
+    return found
