@@ -131,7 +131,7 @@ def load_protocol(source: str | PathLike[str]) -> Protocol:
 
 def protocol_for_age(drug: str, age_years: float | None) -> Protocol:
     """Return the protocol that is used for a drug and an age when none is named."""
-    remedy = "Name a protocol file with --protocol"
+    remedy = "Name a protocol (option: --protocol FILE)"
     for_drug = [_shipped(name) for name in _DEFAULTS if name.startswith(f"{drug}-")]
     if not for_drug:
         raise InputError("Protocol", f"{drug} has no default protocol", remedy)

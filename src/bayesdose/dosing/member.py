@@ -6,7 +6,7 @@ Callers work in mg, hours and their own unit of concentration; `Scales` converts
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
@@ -15,6 +15,7 @@ from bayesdose.arrays import Floats, Ints
 from bayesdose.dosing.regimens import Administration, Regimen
 from bayesdose.engine.simulator import Simulator
 from bayesdose.engine.status import NO_STEADY_STATE, OK
+from bayesdose.engine.structure import is_proportional
 from bayesdose.events.build import Dose, Level, Mark, append, concatenate, make_events, select
 from bayesdose.events.table import MODELLED_DURATION, MODELLED_RATE, Events, Evid, is_dose
 from bayesdose.individual.posterior import Posterior
@@ -107,8 +108,7 @@ class Member:
         return float(self.events.time[0]) * self.scales.hours_per_unit
 
     def proportional(self, output: str | None) -> bool:
-        index = self.scales.reading(output).index
-        return bool(self.posterior.simulator.proportional_to_dose(index))
+        return _proportional(self.posterior.model, self.scales.reading(output).index)
 
     def steady(self, regimens: Sequence[Regimen], probes: Sequence[tuple[Probe, ...]]) -> Floats:
         """Return (regimen, probe, draw) at steady state, for a dose that starts at `now_h`."""
@@ -233,6 +233,9 @@ class Levels(NamedTuple):
     scale: Floats
     df: Floats
     factor: float
+
+
+_proportional = lru_cache(maxsize=64)(is_proportional)
 
 
 def _check(simulator: Simulator, status: Ints) -> None:

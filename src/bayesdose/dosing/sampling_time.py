@@ -10,7 +10,6 @@ from bayesdose.dosing.regimens import Administration, Regimen
 from bayesdose.dosing.targets import Target
 from bayesdose.engine.residuals import cdf
 
-DRAWS = 384
 # The results that a level might have, as ranges of about equal probability.
 OUTCOMES = 12
 

@@ -13,8 +13,6 @@ from bayesdose.dosing.outlook import Outlook, level_at
 from bayesdose.dosing.ranking import median
 from bayesdose.dosing.regimens import Administration, Formulary
 
-DRAWS = 512
-
 # When the target concentration applies. A number is the hours after the dose starts.
 Applies = Literal["trough", "peak"] | float
 

@@ -16,7 +16,6 @@ from bayesdose.clinical.protocol import Protocol
 from bayesdose.clinical.protocol_file import LONGEST_INTERVAL_H, SHORTEST_INTERVAL_H
 from bayesdose.clinical.protocol_targets import auc_unit_words
 from bayesdose.dosing import ranking, starting
-from bayesdose.dosing.outlook import Outlook
 from bayesdose.dosing.ranking import Score, summaries
 from bayesdose.dosing.regimens import Course, Formulary, Regimen, exceeds
 from bayesdose.dosing.schedule import Applies
@@ -25,8 +24,6 @@ from bayesdose.errors import InputError
 from bayesdose.model.definition import Model
 from bayesdose.tables.clock import to_utc
 
-# The next 24 hours are reported but never judged, so fewer draws serve.
-_NEXT_DAY_DRAWS = 384
 _MAX_MG = 1e7
 
 
@@ -88,7 +85,7 @@ class Bedside:
         self, scores: Sequence[Score], courses: Sequence[Course] | None = None
     ) -> list[Option]:
         courses = courses or self._starter.courses(scores)
-        next_days = summaries(self._next_day.next_auc24(courses))
+        next_days = summaries(self.estimate.sketch.next_auc24(courses))
         options = []
         for score, course, next_auc24 in zip(scores, courses, next_days, strict=True):
             regimen, clock = score.regimen, self.estimate.clock
@@ -159,10 +156,6 @@ class Bedside:
         return starting.Starter(
             outlook, self.formulary, protocol.target, protocol.cautions, self.current
         )
-
-    @cached_property
-    def _next_day(self) -> Outlook:
-        return self.estimate.outlook_of(_NEXT_DAY_DRAWS)
 
     def _course(self, option: Option) -> Course:
         start_h = max(self.estimate.hours(option.next_dose), self.estimate.outlook.now_h)

@@ -8,7 +8,6 @@ from bayesdose.clinical.advice.results import Curve, CurveDose, Schedule
 from bayesdose.dosing.ranking import centiles
 from bayesdose.dosing.regimens import DAY_H, SECOND_H, Administration, Course
 
-_DRAWS = 512
 _GRID = 160
 _SHOWN_INTERVALS = 3
 # An old course shows as its last days, or else as its last few doses.
@@ -17,7 +16,7 @@ _PAST_DOSES = 4
 
 
 def make_curve(estimate: Estimate, plan: Course | Schedule | None) -> Curve:
-    outlook = estimate.outlook_of(_DRAWS)
+    outlook = estimate.sketch
     now_h, given = outlook.now_h, outlook.given
     planned, end_h = _future(estimate, plan, now_h)
     start_h = min([now_h - _PAST_H, *(dose.time_h for dose in given[-_PAST_DOSES:])])
@@ -25,7 +24,7 @@ def make_curve(estimate: Estimate, plan: Course | Schedule | None) -> Curve:
     shown = [dose for dose in given if dose.time_h + dose.over_h >= start_h]
     levels_h = [estimate.hours(level.time) for level in estimate.record.levels]
     times_h = _grid(start_h, end_h, [*shown, *planned], [now_h, *levels_h])
-    population = estimate.population.outlook_of(_DRAWS)
+    population = estimate.population.sketch
     return Curve(
         times=tuple(map(estimate.clock, times_h.tolist())),
         hours=times_h - now_h,

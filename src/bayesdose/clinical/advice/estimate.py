@@ -26,7 +26,7 @@ from bayesdose.units import MOLAR_MASS, convert, convertible
 # A new dose is put at the next quarter of an hour, which is the same instant in every zone.
 _QUARTER = timedelta(minutes=15)
 _FORESEEN_H = 7 * DAY_H
-_PRIOR_DRAWS = 512
+SKETCH_DRAWS = 512
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -73,13 +73,18 @@ class Estimate:
         if not any(posterior.levels for posterior in self.average.posteriors):
             return self
         blind = tuple(replace(each, events=hide_levels(each.events)) for each in self.histories)
-        return replace(self, histories=blind, strength=STANDARD, effective_draws=_PRIOR_DRAWS)
+        return replace(self, histories=blind, strength=STANDARD, effective_draws=SKETCH_DRAWS)
 
     @property
     def doses_end_h(self) -> float:
         """When the course ends, if the target is a total over a course of fixed length."""
         lengths = [m.at for m in self.protocol.target.measures if m.kind == "cumulative_auc"]
         return min(lengths, default=math.inf) + (0.0 if self.record.given else self.outlook.ready_h)
+
+    @cached_property
+    def sketch(self) -> Outlook:
+        """Fewer draws, for what is shown or weighed but decides no probability."""
+        return self.outlook_of(SKETCH_DRAWS)
 
     def outlook_of(self, draws: int | None) -> Outlook:
         now = self.record.now

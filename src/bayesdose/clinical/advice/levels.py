@@ -9,8 +9,6 @@ from bayesdose.clinical.record import HOUR, Record
 from bayesdose.dosing.ranking import summaries
 from bayesdose.summary import Summary
 
-_DRAWS = 512
-
 
 def level_fits(record: Record, estimate: Estimate | None = None) -> tuple[LevelFit, ...]:
     """Without an estimate, the levels are listed with no predictions."""
@@ -40,7 +38,7 @@ def _predicted(estimate: Estimate) -> list[Summary | None]:
     """Only concentrations are predicted, and only those that have a row in the history."""
     rows = {id(each.model): np.array(each.level_rows) for each in estimate.histories}
     parts: list[Floats] = []
-    for member in estimate.outlook_of(_DRAWS).members:
+    for member in estimate.sketch.members:
         posterior, (output, factor) = member.posterior, member.scales.concentration
         found = posterior.simulator.predict(0, posterior.population, posterior.effects)
         own = rows[id(posterior.model)]

@@ -23,7 +23,7 @@ def next_level(
     estimate: Estimate, formulary: Formulary, course: Course, p_best: float
 ) -> NextLevel | None:
     """`p_best` is the best chance of any regimen without a further level."""
-    outlook, sampling = estimate.outlook_of(sampling_time.DRAWS), estimate.protocol.sampling
+    outlook, sampling = estimate.sketch, estimate.protocol.sampling
     trend = creatinine_trend(estimate.record)
     # A level cannot wait while the kidneys are changing, or while doses are being held.
     urgent = bool(trend and trend.rising)

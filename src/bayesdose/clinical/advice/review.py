@@ -38,12 +38,12 @@ def posterior_findings(estimate: Estimate, surprises: Sequence[Surprise]) -> Ite
             "be so far out. Check their units and times, and the doses. If a high level may be "
             "real, hold the drug and repeat it.",
         )
-    elif average.conflict.p_value < UNUSUAL:
+    elif average.conflict.p_value < UNUSUAL and not any(s.probably_invalid for s in surprises):
         yield Finding(
             "prior_conflict",
             "warning",
             "The levels conflict with the model, which pulls the estimate towards usual patients. "
-            "Confirm with another level, or try a weaker prior (--prior-strength inferred).",
+            "Confirm with another level, or try a weaker prior (option: --prior-strength inferred).",
         )
     for surprise in surprises:
         yield _surprise_finding(surprise, unit)
@@ -56,20 +56,19 @@ def _surprise_finding(surprise: Surprise, unit: str) -> Finding:
         f"{show_time(time, time.tzinfo or UTC)} is surprising: the rest of the record predicts "
         f"{max(expected.q05, 0):.3g} to {expected.q95:.3g}."
     )
-    if not surprise.probably_invalid:
-        likeliest = next(each for each in surprise.explanations if each.code not in FAULTS)
-        message = f"{said} It is used, since most likely {likeliest.description}. Repeat it soon."
-        return Finding("surprising_level", "warning", message)
-    likeliest = next(each for each in surprise.explanations if each.code in FAULTS)
+    faulty = surprise.probably_invalid
+    likeliest = next(each for each in surprise.explanations if (each.code in FAULTS) == faulty)
     said += f" Most likely {likeliest.description}."
-    if surprise.included:
-        return Finding("surprising_level", "warning", f"{said} It is used as you decided.")
-    hold = " If it may be real, hold the next dose and repeat it." * (surprise.value > expected.q50)
-    return Finding(
-        "level_probably_invalid",
-        "stop",
-        f'{said} Correct the record, or set exclude = "reason" or include = true on it.{hold}',
-    )
+    if faulty and not surprise.included:
+        decide = "Correct the record, exclude the level with a reason, or include it"
+        said += f' {decide} (in a file: exclude = "reason" or include = true).'
+        if surprise.value > expected.q50:
+            said += " If it may be real, hold the next dose and repeat it."
+        return Finding("level_probably_invalid", "stop", said)
+    if likeliest.code != "as_recorded" and likeliest.best:
+        said += f" The advice does not allow for that; if it is so, {likeliest.best} is best."
+    used = "It is used as you decided." if surprise.included else "It is used. Repeat it soon."
+    return Finding("surprising_level", "warning", f"{said} {used}")
 
 
 def model_uses(verdicts: Sequence[Verdict], estimate: Estimate | None = None) -> list[ModelUse]:

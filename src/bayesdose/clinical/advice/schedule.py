@@ -36,7 +36,7 @@ def make_schedule(
     level: float,
     applies: Applies,
 ) -> Schedule:
-    outlook, times_h = estimate.outlook_of(schedule.DRAWS), [*map(estimate.hours, times)]
+    outlook, times_h = estimate.sketch, [*map(estimate.hours, times)]
     check_count(len(times) - 1)
     shortest_h = min(later - earlier for earlier, later in pairwise(times_h))
     if formulary.continuous:

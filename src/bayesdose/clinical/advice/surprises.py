@@ -5,7 +5,7 @@ marginal likelihood of the levels under it.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -14,6 +14,7 @@ import numpy as np
 from bayesdose.arrays import Floats
 from bayesdose.clinical.advice.estimate import Estimate
 from bayesdose.clinical.advice.results import Explanation, Surprise
+from bayesdose.clinical.kidney import creatinine_trend
 from bayesdose.clinical.record import HOUR, Dose, Record
 from bayesdose.dosing.ranking import rank
 from bayesdose.dosing.regimens import Formulary, Regimen
@@ -27,12 +28,14 @@ from bayesdose.summary import Summary
 SURPRISING = 0.01
 # Judgements of how often each happens, not measured rates.
 PRIOR_CHANCES = {
-    "as_recorded": 0.85,
+    "as_recorded": 0.87,
     "wrong_time": 0.05,
     "missed_dose": 0.04,
-    "real_change": 0.04,
+    "real_change": 0.02,
     "contaminated": 0.02,
 }
+# A real change is this many times likelier when the creatinine has moved the same way.
+_WITH_CREATININE = 10.0
 FAULTS = ("missed_dose", "wrong_time", "contaminated")
 # A spoiled sample reads up to this many times too high, or less often too low.
 _SPOILED_RATIO = 20.0
@@ -57,35 +60,44 @@ def surprises(
     estimate: Estimate, formulary: Formulary, current: Regimen | None
 ) -> tuple[Surprise, ...]:
     """Return the most surprising levels, worst first."""
-    found = (_Suspect(estimate, index).explain(formulary, current) for index in _suspects(estimate))
-    return tuple(surprise for surprise in found if surprise)
+    found: list[Surprise] = []
+    rest = estimate
+    # One wild level makes its sound neighbours look odd, so each is set aside in turn.
+    while len(found) < _MOST_EXPLAINED and (index := _suspect(rest)) is not None:
+        if not (surprise := _Suspect(estimate, index).explain(formulary, current)):
+            break
+        found.append(surprise)
+        rest = rest.varied(_keeping(rest.record, {*range(len(rest.record.levels))} - {index}))
+    return tuple(found)
 
 
-def _suspects(estimate: Estimate) -> list[int]:
+def _suspect(estimate: Estimate) -> int | None:
     """Screen with the leading model, which spares an ordinary record any refit."""
     posterior = estimate.average.best
     conflict = posterior.conflict
     # This sum is at least the squared score of any one level given the others.
     if conflict.distance**2 + float(np.square(conflict.residuals).sum()) < 5.0:
-        return []
+        return None
     history = estimate.histories[int(np.argmax(estimate.average.weights))]
     try:
         ordered = sorted(influence(posterior), key=lambda each: (each.tail_probability, -each.time))
     except NoAnswerError:
-        return []
+        return None
     rows = [each.row for each in ordered if each.tail_probability < 2 * SURPRISING]
     indices = [history.level_rows.index(row) for row in rows]
     levels = estimate.record.levels
     # A level that awaits the user's decision must not hide behind those that have had one.
     indices.sort(key=lambda index: levels[index].included)
-    return [i for i in indices if estimate.in_unit(1.0, levels[i].unit)][:_MOST_EXPLAINED]
+    return next((i for i in indices if estimate.in_unit(1.0, levels[i].unit)), None)
 
 
 class _Suspect:
     def __init__(self, estimate: Estimate, index: int) -> None:
         self.estimate, self.index = estimate, index
         self.record, self.level = estimate.record, estimate.record.levels[index]
-        self.without = estimate.varied(self._keeping(lambda other: other != index))
+        self.without = estimate.varied(
+            _keeping(self.record, {*range(len(self.record.levels))} - {index})
+        )
         self.per_unit = estimate.in_unit(1.0, self.level.unit) or 1.0
         self.value = self.level.value * self.per_unit
 
@@ -107,11 +119,12 @@ class _Suspect:
                 self._log_spoiled(curve, weights),
             ),
         ]
-        codes = [version.code for version in versions]
+        codes, priors = [version.code for version in versions], dict(PRIOR_CHANCES)
+        if (trend := creatinine_trend(self.record)) and (trend.rising if high else trend.falling):
+            priors["real_change"] *= _WITH_CREATININE
         logs = np.array(
             [
-                math.log(PRIOR_CHANCES[version.code] / codes.count(version.code))
-                + _log_evidence(version)
+                math.log(priors[version.code] / codes.count(version.code)) + _log_evidence(version)
                 for version in versions
             ]
         )
@@ -195,22 +208,25 @@ class _Suspect:
                 yield self._version("missed_dose", description, varied)
 
     def _real_change(self) -> _Version:
-        since = self.estimate.varied(self._keeping(lambda other: other >= self.index), _CHANGED)
+        since = self.estimate.varied(
+            _keeping(self.record, range(self.index, len(self.record.levels))), _CHANGED
+        )
         if all(level.time >= self.level.time for level in self.record.used_levels):
             return _Version("real_change", "the patient is unlike the models' patients", since)
-        earlier = self.estimate.varied(self._keeping(lambda other: other < self.index))
+        earlier = self.estimate.varied(_keeping(self.record, range(self.index)))
         description = "the patient has changed since the earlier levels"
         return _Version("real_change", description, since, earlier.average.log_evidence)
 
     def _version(self, code: str, description: str, record: Record) -> _Version:
         return _Version(code, description, self.estimate.varied(record))
 
-    def _keeping(self, keeps: Callable[[int], bool]) -> Record:
-        levels = (
-            level if keeps(index) else replace(level, excluded=_LEFT_OUT)
-            for index, level in enumerate(self.record.levels)
-        )
-        return replace(self.record, levels=tuple(levels))
+
+def _keeping(record: Record, kept: Container[int]) -> Record:
+    levels = (
+        level if index in kept else replace(level, excluded=_LEFT_OUT)
+        for index, level in enumerate(record.levels)
+    )
+    return replace(record, levels=tuple(levels))
 
 
 def _missed(dose: Dose) -> Dose:
