@@ -110,6 +110,7 @@ def test_kernels_compile_for_other_machines(workloads, triple, machine):
 
 
 @pytest.mark.parametrize("processor", ["x86-64", "x86-64-v3"])
+@pytest.mark.slow
 def test_kernels_on_older_processors(processor):
     if platform.machine() not in ("x86_64", "AMD64") or "+avx2" not in host()[2]:
         pytest.skip("this needs an x86-64 processor with AVX2")

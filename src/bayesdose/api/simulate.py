@@ -68,7 +68,7 @@ def simulated_columns(
 ) -> tuple[dict[str, NDArray[Any]], tuple[Finding, ...]]:
     """Return each column as (replicate, row). Those that repeat are views, and take no memory."""
     model = resolve_model(source)
-    events = read_events(table, model)
+    events = read_events(table, model, fitting=False)
     simulator, subjects = Simulator(model, events), np.arange(len(events.ids))
     typical = simulator.predict(subjects, model.values, np.zeros(simulator.width))
     simulator.require(subjects, typical.status)

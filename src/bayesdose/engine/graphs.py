@@ -126,7 +126,7 @@ class _Motion:
             changes = self._compartments.derivative(linear) + changes
         self._changes = self._held.lift(column(changes)) + self._rates[self._exact_count :]
         control = ca.SX.sym("control", 1 + len(states))
-        kernels = {}
+        kernels: dict[str, Kernel] = {}
         for name, method in (("step", steppers.explicit), ("stiff_step", steppers.stiff)):
             versions = [self._step(method, control, careful) for careful in self._ways()]
             kernels |= self._with_adjoint(name, versions, [control], 0.2)

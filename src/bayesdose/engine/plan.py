@@ -5,6 +5,7 @@ Its *items* are the observations and doses that fall in it, with ADDL written ou
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from bayesdose.engine import rows
 from bayesdose.engine.effects import EffectIndex
 from bayesdose.engine.native import FloatPointer, IntPointer, Record
 from bayesdose.engine.structure import Needs, dosed_states, names_behind, route_expressions
-from bayesdose.events.table import Events, Evid
+from bayesdose.events.table import Events, Evid, is_dose, is_reset
 from bayesdose.model.definition import Model
 
 # How a block gets its first state. A CYCLE is one dosing interval, brought to steady state. It
@@ -75,12 +76,10 @@ class Planned:
 
 def make_plan(model: Model, events: Events) -> Planned:
     subjects, evid, steady = len(events.ids), events.evid, events.steady_state
-    subject = np.repeat(np.arange(subjects), events.starts[1:] - events.starts[:-1])
-    is_dose = (evid == Evid.DOSE) | (evid == Evid.RESET_AND_DOSE)
-    fresh = evid >= Evid.RESET
+    subject, dosing, fresh = events.subject, is_dose(evid), is_reset(evid)
     fresh[events.starts[:-1]] = True
     effects = EffectIndex(model, subject, events.covariates, subjects)
-    blocks = _Blocks(model, events, fresh, is_dose, effects.places)
+    blocks = _Blocks(model, events, fresh, dosing, effects.places)
 
     observed = np.flatnonzero(evid == Evid.OBSERVATION)
     observed_starts = np.searchsorted(observed, events.starts)
@@ -93,12 +92,12 @@ def make_plan(model: Model, events: Events) -> Planned:
     channels = rows.CHANNELS * len(model.outputs)
     group = subject[observed] * channels + output * rows.CHANNELS + channel
 
-    item_row, item_time, item_block = _items(events, blocks, fresh, is_dose)
+    item_row, item_time, item_block = _items(events, blocks, fresh, dosing)
     subject_blocks = np.searchsorted(blocks.row, events.starts)
     block_items = np.searchsorted(item_block, np.arange(len(blocks.row) + 1))
     last_fresh = np.maximum.accumulate(np.where(fresh, np.arange(len(evid)), 0))
     targets = [model.states.index(route.into) for route in model.routes]
-    infusions = events.route[is_dose & ((events.rate != 0) | (events.duration > 0))]
+    infusions = events.route[dosing & ((events.rate != 0) | (events.duration > 0))]
     plan = Plan(
         subject_blocks=subject_blocks,
         block_items=block_items,
@@ -115,14 +114,8 @@ def make_plan(model: Model, events: Events) -> Planned:
         row_block=blocks.of_row - subject_blocks[subject],
         row_observation=row_observation,
         route_target=np.searchsorted(dosed_states(model), targets),
-        **{
-            name: np.ascontiguousarray(getattr(events, name), np.float64)
-            for name in ("time", "amount", "rate", "duration", "interval", "value")
-        },
-        **{
-            name: np.ascontiguousarray(getattr(events, name), np.int64)
-            for name in ("route", "steady_state", "censor")
-        },
+        **_columns(events, np.float64, "time", "amount", "rate", "duration", "interval", "value"),
+        **_columns(events, np.int64, "route", "steady_state", "censor"),
     )
 
     block_counts = subject_blocks[1:] - subject_blocks[:-1]
@@ -145,6 +138,10 @@ def make_plan(model: Model, events: Events) -> Planned:
     )
 
 
+def _columns(events: Events, dtype: type, *names: str) -> dict[str, Any]:
+    return {name: np.ascontiguousarray(getattr(events, name), dtype) for name in names}
+
+
 def _starts(counts: Ints) -> Ints:
     return np.concatenate(([0], np.cumsum(counts)))
 
@@ -157,7 +154,7 @@ class _Blocks:
     """Each row may open four blocks: for the time before it, a reset, a cycle and itself."""
 
     def __init__(
-        self, model: Model, events: Events, fresh: Bools, is_dose: Bools, places: Ints
+        self, model: Model, events: Events, fresh: Bools, dosing: Bools, places: Ints
     ) -> None:
         time, steady = events.time, events.steady_state
         earlier = np.maximum(np.arange(len(time)) - 1, 0)
@@ -166,7 +163,7 @@ class _Blocks:
         changed = (at != np.where(has_gap[:, None], before, at[earlier])).any(axis=1)
         clocked = {"t", *(model.covariates[index].name for index in self.sloped)}
         if clocked & names_behind(model, route_expressions(model)):
-            changed |= is_dose
+            changed |= dosing
 
         opens = np.empty((len(time), 4), bool)
         opens[:, 0] = has_gap & (before != at[earlier]).any(axis=1)
@@ -213,12 +210,12 @@ def _covariates(
 
 
 def _items(
-    events: Events, blocks: _Blocks, fresh: Bools, is_dose: Bools
+    events: Events, blocks: _Blocks, fresh: Bools, dosing: Bools
 ) -> tuple[Ints, Floats, Ints]:
     """Return the row, time and block of each observation and dose, in the order that they act."""
     time = events.time
-    row = np.flatnonzero(is_dose | (events.evid == Evid.OBSERVATION))
-    repeated = np.flatnonzero(is_dose & (events.additional > 0) & (events.interval > 0))
+    row = np.flatnonzero(dosing | (events.evid == Evid.OBSERVATION))
+    repeated = np.flatnonzero(dosing & (events.additional > 0) & (events.interval > 0))
     if not len(repeated):
         return row, time[row], blocks.of_row[row]
 

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bayesdose.arrays import Floats, Ints
 from bayesdose.engine import residuals
@@ -25,7 +26,7 @@ class Replicates:
     value: Floats
     level: Floats | None
     # (replicate, subject)
-    status: Ints
+    status: NDArray[np.int8]
 
 
 def replicate(

@@ -178,18 +178,12 @@ class Simulator:
         """Return new memory for one thread of compiled code. Keep this simulator while in use."""
         return new_workspace(self._loaded.program, self._planned, self.tolerance)
 
-    def cohort(self, subjects: ArrayLike | None = None) -> drivers.Cohort:
-        """Prepare groups of eight subjects for `drivers.cohort_gradient`.
-
-        By default every subject is there once, with like histories together.
-        """
+    def cohort(self) -> drivers.Cohort:
+        """Group all subjects for `drivers.cohort_gradient`, with like histories together."""
         self._require_errors()
-        order = np.argsort(self._planned.rank) if subjects is None else np.ravel(subjects)
-        shown = np.full((-(-len(order) // LANES), LANES), -1)
-        shown.flat[: len(order)] = order
+        order = np.argsort(self._planned.rank)
+        shown = np.append(order, np.full(-len(order) % LANES, -1)).reshape(-1, LANES)
         filled = np.where(shown < 0, order[-1], shown)
-        # The check on subjects that laying out would make.
-        _Cases(self, filled.ravel(), self.model.values, np.zeros(self.width))
         fixed = [] if self._loaded.program.moving else [self._schedule(group) for group in filled]
         return drivers.Cohort(
             groups=len(filled),

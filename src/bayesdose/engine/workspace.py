@@ -4,10 +4,11 @@ Shapes are given without their last axis, which is always the lane.
 """
 
 import math
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
-from bayesdose.arrays import Floats, Ints
 from bayesdose.engine import rows
 from bayesdose.engine.native import LANES, FloatPointer, IntPointer, Record
 from bayesdose.engine.plan import Plan, Planned
@@ -110,10 +111,10 @@ class Workspace(Record):
     scan: FloatPointer
 
 
-def _carve(shapes: dict[str, tuple[int, ...]], dtype: type) -> dict[str, Floats | Ints]:
+def _carve(shapes: Mapping[str, tuple[int, ...]], dtype: type) -> dict[str, Any]:
     """Cut aligned lane buffers from one allocation of zeros."""
     sizes = [LANES * math.prod(shape) for shape in shapes.values()]
-    memory = np.zeros(sum(sizes) + LANES, dtype)  # type: ignore[var-annotated]
+    memory: Any = np.zeros(sum(sizes) + LANES, dtype)
     start, buffers = -memory.ctypes.data % 64 // 8, {}
     for (name, shape), size in zip(shapes.items(), sizes, strict=True):
         buffers[name] = memory[start : start + size].reshape(*shape, LANES)
