@@ -167,6 +167,7 @@ def test_frames_parquet_and_columns():
         ("ID;TIME;AMT|1;0,5;1.250", "'1.250' is ambiguous"),
         ("ID\tTIME\tAMT|1\t0.5\t1,250", "'1,250' is ambiguous"),
         ("ID,TIME,AMT|1,0,1_000", "not a number"),
+        ("ID,TIME,AMT|1,0,-nan", "not a number"),
         ("ID,TIME,AMT|1,0,0x10", "not a number"),
         ("ID,TIME,AMT|1,0,1e999", "too large"),
         ("ID,TIME" + ",x" * 1000 + "|1,0", "1,002 columns, and the limit is 1,000"),

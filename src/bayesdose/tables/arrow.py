@@ -47,7 +47,8 @@ class ArrowColumn:
             values: Floats = pc.cast(cells, pa.float64()).to_numpy(zero_copy_only=False)
         except pa.ArrowInvalid:
             return None
-        return None if np.isinf(values).any() else values
+        # Arrow reads more spellings of NaN and infinity than the cell-by-cell reader allows.
+        return values if np.isfinite(values).sum() == len(cells) - cells.null_count else None
 
     def take(self, rows: Ints) -> "ArrowColumn":
         return ArrowColumn(self.cells.take(rows))
