@@ -10,6 +10,8 @@ _PUBLIC = {
     "forecast": "bayesdose.api.forecast",
     "read_events": "bayesdose.api.events",
     "InputError": "bayesdose.errors",
+    "fit": "bayesdose.api.fit",
+    "load_fit": "bayesdose.api.fit",
     "prior": "bayesdose.api.prior",
     "NoAnswerError": "bayesdose.errors",
     "simulate": "bayesdose.api.simulate",

@@ -1,0 +1,54 @@
+"""`fit`: a population's posterior, from a model with priors and an event table."""
+
+import warnings
+from os import PathLike
+from typing import Any
+
+from bayesdose.api.resolve import ModelSource, resolve_model
+from bayesdose.defaults import SEED
+from bayesdose.events.reading import read_events
+from bayesdose.population import folder
+from bayesdose.population.fitting import CHAINS, DRAWS, Progress, fit_population
+from bayesdose.population.result import Fit
+
+
+class NotConvergedWarning(UserWarning):
+    """The fit's draws must not be used."""
+
+
+def fit(
+    model: ModelSource,
+    events: Any,
+    out: str | PathLike[str] | None = None,
+    *,
+    overwrite: bool = False,
+    seed: int = SEED,
+    chains: int = CHAINS,
+    draws: int = DRAWS,
+    cores: int | None = None,
+    progress: Progress | None = None,
+) -> Fit:
+    """Estimate whatever has a prior, and write the result to the folder `out` if one is named.
+
+    `draws` is per chain, and grows if it proves too few. The result does not depend on `cores`.
+    A fit that did not converge is returned with a warning, and its model gives no dose advice.
+    `progress` is given a stage's name, the steps done in it and their total.
+    """
+    resolved = resolve_model(model)
+    table = read_events(events, resolved)
+    if out is not None:
+        folder.check_destination(out, overwrite)
+    result = fit_population(
+        resolved, table, seed=seed, chains=chains, draws=draws, cores=cores, progress=progress
+    )
+    if out is not None:
+        folder.save_fit(result, out, overwrite)
+    if not result.converged:
+        stops = " ".join(each.message for each in result.findings if each.severity == "stop")
+        warnings.warn(f"The fit did not converge. {stops}", NotConvergedWarning, stacklevel=2)
+    return result
+
+
+def load_fit(path: str | PathLike[str]) -> Fit:
+    """Read the folder of a fit."""
+    return folder.load_fit(path)

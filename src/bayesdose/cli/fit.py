@@ -1,0 +1,114 @@
+"""`bayesdose fit`."""
+
+import os
+import shlex
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from bayesdose.cli.shell.options import EventsArgument, Json, ModelArgument, Seed
+from bayesdose.cli.shell.output import (
+    NO_ANSWER,
+    print_findings,
+    print_json,
+    print_table,
+    print_text,
+    progress,
+)
+from bayesdose.defaults import SEED
+
+if TYPE_CHECKING:
+    from bayesdose.population.result import Fit
+
+
+def fit(
+    model: ModelArgument,
+    events: EventsArgument,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder for the results.")],
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace the fit that is in DIR.")
+    ] = False,
+    chains: Annotated[int, typer.Option(metavar="N", help="The number of chains.")] = 4,
+    draws: Annotated[
+        int, typer.Option(metavar="N", help="Draws per chain. More are taken if needed.")
+    ] = 1000,
+    cores: Annotated[
+        int | None, typer.Option(metavar="N", help="Threads to use. The default is every core.")
+    ] = None,
+    seed: Seed = SEED,
+    as_json: Json = False,
+) -> None:
+    """Fit a population model to a study's levels."""
+    from bayesdose.api import fit as api
+
+    with _stages() as report, warnings.catch_warnings():
+        warnings.simplefilter("ignore", api.NotConvergedWarning)
+        result = api.fit(
+            model,
+            events,
+            out,
+            overwrite=overwrite,
+            seed=seed,
+            chains=chains,
+            draws=draws,
+            cores=cores,
+            progress=report,
+        )
+    if as_json:
+        print_json({**result.to_dict(), "folder": out})
+    else:
+        _show(result, str(out))
+    if not result.converged:
+        raise typer.Exit(NO_ANSWER)
+
+
+@contextmanager
+def _stages() -> Iterator[Callable[[str, int, int], None]]:
+    """Show one bar for each stage in turn."""
+    bars: dict[str, Callable[[int, int], None]] = {}
+    with ExitStack() as stack:
+
+        def report(stage: str, done: int, total: int) -> None:
+            if stage not in bars:
+                stack.close()
+                bars[stage] = stack.enter_context(progress(stage))
+            bars[stage](done, total)
+
+        yield report
+
+
+def _show(result: "Fit", folder: str) -> None:
+    about = result.to_dict()
+    print_table(
+        ["Parameter", "Median", "5%", "95%", "SD", "Bulk ESS", "Tail ESS", "R-hat"],
+        [
+            [
+                name,
+                e.q50,
+                e.q05,
+                e.q95,
+                e.sd,
+                round(e.ess_bulk),
+                round(e.ess_tail),
+                f"{e.r_hat:.3f}",
+            ]
+            for name, e in result.parameters.items()
+        ],
+        title=f"{about['model']}: {about['subjects']} subjects, {about['levels']} levels",
+    )
+    print_findings(result.findings)
+    counts = f"{about['draws']} draws in {result.chains} chains, divergences: {result.divergences}"
+    if result.converged:
+        print_text(f"Converged ({counts}).")
+    else:
+        print_text(f"NOT CONVERGED ({counts}). Do not use these estimates.")
+    quoted = f'"{folder}"' if os.name == "nt" else shlex.quote(folder)
+    print_text(f"The fit is in {folder}. To check it against the data, run:")
+    print_text(f"  bayesdose report {quoted}")
+
+
+COMMANDS = [fit]

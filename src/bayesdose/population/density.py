@@ -1,0 +1,142 @@
+"""The standardised posterior, laid out for the compiled drivers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesdose.arrays import Floats, Ints
+from bayesdose.engine.native import LANES, lane_buffer
+from bayesdose.population import drivers
+from bayesdose.population.problem import Problem
+
+# Enough for each of 16 threads to take a few, and few enough to be added up in no time.
+_MOST_CHUNKS = 64
+_GROUPS_PER_CHUNK = 4
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Standardiser:
+    """A quadratic stand-in for each subject's likelihood. Any choice leaves the posterior exact.
+
+    Each tier's constants are (subject, block, row), in the order that its kernel reads them.
+    """
+
+    units: Floats
+    # The shifts of the free values are measured from these.
+    origin: Floats
+    subject: Floats
+    occasion: Floats
+
+
+class Density:
+    """Its coordinates are `centre + axes @ position[:size]`; both may be set between runs."""
+
+    def __init__(self, problem: Problem, standardiser: Standardiser) -> None:
+        self.problem, self.units = problem, standardiser.units
+        size, groups = problem.space.size, problem.cohort.groups
+        self.centre, self.axes = np.zeros(size), np.eye(size)
+        settings = lane_buffer(2 * size)
+        given = np.concatenate([standardiser.units, standardiser.origin])
+        settings[: len(given)] = given[:, None]
+        chunks = groups if problem.model.odes else -(-groups // _GROUPS_PER_CHUNK)
+        self.target = drivers.Target(
+            cohort=problem.cohort,
+            subject=_tier(problem, "subject", problem.subject_blocks, standardiser.subject),
+            occasion=_tier(problem, "occasion", problem.occasion_blocks, standardiser.occasion),
+            forward=problem.space.code["population"],
+            backward=problem.space.code["population_adjoint"],
+            size=size,
+            shared_rows=problem.form.shared_rows,
+            chunks=min(chunks, _MOST_CHUNKS),
+            subjects=len(problem.subjects),
+            centre=self.centre,
+            axes=self.axes,
+            settings=settings,
+        )
+
+    def chain(self, warmup: int, points: Floats, effects: Floats, stride: int = 1) -> drivers.Chain:
+        """Return one chain's memory. Its draws are written to `points` and `effects`."""
+        target = self.target
+        return drivers.Chain(
+            target=target,
+            scratch=new_scratch(self.problem),
+            counters=np.zeros(drivers.COUNTERS, np.int64),
+            position=np.zeros(0),
+            gradient=np.zeros(0),
+            point=lane_buffer(target.size),
+            d_point=lane_buffer(target.size),
+            log_prior=lane_buffer(1),
+            shared=lane_buffer(target.shared_rows),
+            d_shared=lane_buffer(target.chunks, target.shared_rows),
+            terms=lane_buffer(target.cohort.groups),
+            warmup=warmup,
+            draws=len(points),
+            stride=stride,
+            points=points,
+            effects=effects,
+            last=np.zeros(self.problem.dimension),
+        )
+
+
+class Probe:
+    """Evaluates a density from Python. Set `position`, or pass the population's part of it."""
+
+    def __init__(self, density: Density) -> None:
+        problem = density.problem
+        self.size = problem.space.size
+        self.position, self.gradient = np.zeros((2, problem.dimension))
+        self._result = np.zeros(1)
+        effects = np.zeros((1, len(problem.subjects), problem.width))
+        self.chain = density.chain(0, np.zeros((1, self.size)), effects)
+        self._log_density, self._store = (each.ctypes for each in drivers.callbacks())
+        self._pointers = [
+            each.ctypes.data_as(self._log_density.argtypes[1])
+            for each in (self.position, self.gradient, self._result)
+        ]
+
+    def __call__(self, population: Floats | None = None) -> float:
+        """Return the log density, up to a constant that depends on the units, and set `gradient`."""
+        if population is not None:
+            self.position[: self.size] = population
+        status = self._log_density(len(self.position), *self._pointers, self.chain.address)
+        return float(self._result[0]) if status == drivers.ACCEPTED else -np.inf
+
+    def effects(self) -> Floats:
+        position, _, result = self._pointers
+        self.chain.counters[drivers.DRAWN] = 0
+        self._store(len(self.position), 1, position, result, self.chain.address)
+        return np.array(self.chain.effects[0])
+
+
+def new_scratch(problem: Problem) -> drivers.Scratch:
+    size = len(problem.model.effects)
+    return drivers.Scratch(
+        work=problem.simulator.workspace(),
+        z=lane_buffer(size),
+        eta=lane_buffer(size),
+        d_z=lane_buffer(size),
+    )
+
+
+def _tier(problem: Problem, name: str, blocks: Ints, constants: Floats) -> drivers.Tier:
+    members = problem.cohort.subjects
+    # (group, lane, block, effect)
+    places = np.where(members[:, :, None, None] >= 0, blocks[members], -1)
+    occupied = (places >= 0).any(axis=(1, 3))
+    group, block = np.nonzero(occupied)
+    places, subject = places[group, :, block], members[group]
+    present = places >= 0
+    source = np.where(present, problem.source[subject[:, :, None], places], -1)
+    place = np.where(present, places * LANES + np.arange(LANES)[:, None], -1)
+    laid = lane_buffer(len(group), constants.shape[2])
+    laid[:] = (constants[subject, block[:, None]] * present.any(axis=2, keepdims=True)).mT
+    return drivers.Tier(
+        forward=problem.space.code[name],
+        backward=problem.space.code[f"{name}_adjoint"],
+        size=blocks.shape[2],
+        constant_rows=constants.shape[2],
+        starts=np.concatenate([[0], occupied.sum(axis=1).cumsum()]),
+        constants=laid,
+        source=np.ascontiguousarray(source.mT),
+        place=np.ascontiguousarray(place.mT),
+    )

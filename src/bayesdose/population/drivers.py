@@ -1,0 +1,292 @@
+"""The population's log density and its gradient, in compiled code that serves every model.
+
+A position is the population's whitened coordinates followed by every effect's z. Subjects are
+added up in chunks whose bounds and order are fixed, so no result depends on the threads.
+"""
+
+import math
+from functools import cache
+from typing import Any
+
+import numba
+from numba import types
+
+from bayesdose.engine.drivers import Cohort, cohort_gradient
+from bayesdose.engine.native import (
+    LANES,
+    FloatPointer,
+    IntPointer,
+    Record,
+    cached,
+    call,
+    clear_rows,
+    compiled,
+    copy_rows,
+    inner,
+    offset,
+    record_at,
+    row,
+)
+from bayesdose.engine.workspace import Workspace
+from bayesdose.population.atomics import add, read, swap
+
+# A chain's counters, a cache line apart. The first three count chunks.
+OFFERED, TAKEN, FINISHED, DRAWN, STOP = range(0, 40, 8)
+COUNTERS = 40
+# What nutpie understands.
+ACCEPTED, REJECTED, ABORTED = 0, 1, -1
+
+_PATIENCE = 200_000
+
+
+class Tier(Record):
+    """The effects of subjects, or of occasions. A slot is one block of them in each lane."""
+
+    forward: int
+    backward: int
+    size: int
+    constant_rows: int
+    # Group `g` owns slots `starts[g]:starts[g + 1]`.
+    starts: IntPointer
+    constants: FloatPointer
+    # (slot, size, lane): flat indices into the position and the engine's effects, or -1.
+    source: IntPointer
+    place: IntPointer
+
+
+class Target(Record):
+    """What every chain reads and none writes."""
+
+    cohort: Cohort
+    subject: Tier
+    occasion: Tier
+    forward: int
+    backward: int
+    size: int
+    shared_rows: int
+    chunks: int
+    subjects: int
+    # A point is `centre + axes @ position[:size]`.
+    centre: FloatPointer
+    axes: FloatPointer
+    settings: FloatPointer
+
+
+class Scratch(Record):
+    """One thread's memory."""
+
+    work: Workspace
+    z: FloatPointer
+    eta: FloatPointer
+    d_z: FloatPointer
+
+
+class Chain(Record):
+    target: Target
+    scratch: Scratch
+    counters: IntPointer
+    position: FloatPointer
+    gradient: FloatPointer
+    point: FloatPointer
+    d_point: FloatPointer
+    log_prior: FloatPointer
+    shared: FloatPointer
+    # (chunk, shared row, lane)
+    d_shared: FloatPointer
+    # (group, lane): each subject's part of the log density.
+    terms: FloatPointer
+
+    # Draws after `warmup` are stored: every point, and the effects of one in `stride`.
+    warmup: int
+    draws: int
+    stride: int
+    points: FloatPointer
+    effects: FloatPointer
+    last: FloatPointer
+
+
+@inner
+def _share(chain: Chain, position: FloatPointer) -> None:
+    target = chain.target
+    for i in range(target.size):
+        x = target.centre[i]
+        for j in range(target.size):
+            x += target.axes[i * target.size + j] * position[j]
+        for lane in range(LANES):
+            chain.point[i * LANES + lane] = x
+    chain.position = position
+    call(target.forward, chain.point, target.settings, chain.shared)
+
+
+@inner
+def _gather(source: FloatPointer, index: IntPointer, target: FloatPointer, count: int) -> None:
+    for i in range(count):
+        target[i] = source[index[i]] if index[i] >= 0 else 0.0
+
+
+@inner
+def _scatter(source: FloatPointer, index: IntPointer, target: FloatPointer, count: int) -> None:
+    for i in range(count):
+        if index[i] >= 0:
+            target[index[i]] = source[i]
+
+
+@inner
+def _make_effects(chain: Chain, scratch: Scratch, tier: Tier, group: int) -> None:
+    count, effects = tier.size * LANES, scratch.work.effects
+    for slot in range(tier.starts[group], tier.starts[group + 1]):
+        _gather(chain.position, offset(tier.source, slot * count), scratch.z, count)
+        constants = row(tier.constants, slot * tier.constant_rows)
+        call(tier.forward, chain.shared, constants, scratch.z, effects, scratch.eta)
+        _scatter(scratch.eta, offset(tier.place, slot * count), effects, count)
+
+
+@inner
+def _pull_back(
+    chain: Chain, scratch: Scratch, tier: Tier, group: int, d_shared: FloatPointer
+) -> None:
+    count, work = tier.size * LANES, scratch.work
+    for slot in range(tier.starts[group], tier.starts[group + 1]):
+        source = offset(tier.source, slot * count)
+        _gather(chain.position, source, scratch.z, count)
+        _gather(work.d_effects, offset(tier.place, slot * count), scratch.eta, count)
+        constants = row(tier.constants, slot * tier.constant_rows)
+        call(
+            tier.backward,
+            chain.shared,
+            constants,
+            scratch.z,
+            work.effects,
+            scratch.eta,
+            d_shared,
+            scratch.d_z,
+            work.d_effects,
+            row(chain.terms, group),
+        )
+        _scatter(scratch.d_z, source, chain.gradient, count)
+
+
+@inner
+def _add_chunk(chain: Chain, scratch: Scratch, chunk: int) -> None:
+    target, work = chain.target, scratch.work
+    cohort, d_shared = target.cohort, row(chain.d_shared, chunk * target.shared_rows)
+    clear_rows(d_shared, target.shared_rows)
+    copy_rows(chain.shared, work.population, work.program.parameters)
+    # Groups are in order of length, so a stride gives each chunk a like amount of work.
+    for group in range(chunk, cohort.groups, target.chunks):
+        clear_rows(work.effects, work.width)
+        _make_effects(chain, scratch, target.subject, group)
+        _make_effects(chain, scratch, target.occasion, group)
+        cohort_gradient(cohort, work, group)
+        for lane in range(LANES):
+            if cohort.subjects[group * LANES + lane] < 0:
+                work.log_likelihood[lane] = 0.0
+                for i in range(work.program.parameters):
+                    work.d_population[i * LANES + lane] = 0.0
+                for i in range(work.width):
+                    work.d_effects[i * LANES + lane] = 0.0
+        copy_rows(work.log_likelihood, row(chain.terms, group), 1)
+        slopes = work.d_population
+        for i in range(work.program.parameters * LANES):
+            d_shared[i] += slopes[i]
+        _pull_back(chain, scratch, target.occasion, group, d_shared)
+        _pull_back(chain, scratch, target.subject, group, d_shared)
+
+
+@inner
+def _take_chunk(chain: Chain, scratch: Scratch) -> bool:
+    """Do one of the chunks on offer, unless there is none."""
+    ticket = read(offset(chain.counters, TAKEN))
+    if ticket >= read(offset(chain.counters, OFFERED)):
+        return False
+    if swap(offset(chain.counters, TAKEN), ticket, ticket + 1):
+        _add_chunk(chain, scratch, ticket % chain.target.chunks)
+        add(offset(chain.counters, FINISHED), 1)
+    return True
+
+
+@compiled
+def assist(chain: Chain, scratch: Scratch) -> None:
+    """Share a chain's gradients. Return after a short time without work."""
+    idle = 0
+    while idle < _PATIENCE:
+        idle = 0 if _take_chunk(chain, scratch) else idle + 1
+
+
+def _log_density(
+    dimension: int, position: FloatPointer, gradient: FloatPointer, result: FloatPointer, data: int
+) -> int:
+    chain = record_at(data, Chain)
+    target, d_shared = chain.target, chain.d_shared
+    if read(offset(chain.counters, STOP)):
+        return ABORTED
+    _share(chain, position)
+    chain.gradient = gradient
+    offered = add(offset(chain.counters, OFFERED), target.chunks) + target.chunks
+    while read(offset(chain.counters, FINISHED)) < offered:
+        _take_chunk(chain, chain.scratch)
+
+    for chunk in range(1, target.chunks):
+        part = row(d_shared, chunk * target.shared_rows)
+        for i in range(target.shared_rows * LANES):
+            d_shared[i] += part[i]
+    call(target.backward, chain.point, target.settings, d_shared, chain.d_point, chain.log_prior)
+    total, check = chain.log_prior[0], 0.0
+    for i in range(target.cohort.groups * LANES):
+        total += chain.terms[i]
+    for j in range(target.size):
+        gradient[j] = 0.0
+    for i in range(target.size):
+        slope = 0.0
+        for lane in range(LANES):
+            slope += chain.d_point[i * LANES + lane]
+        check += slope
+        for j in range(target.size):
+            gradient[j] += target.axes[i * target.size + j] * slope
+    result[0] = total
+    return ACCEPTED if math.isfinite(total + check) else REJECTED
+
+
+def _store_draw(
+    dimension: int, outputs: int, position: FloatPointer, output: FloatPointer, data: int
+) -> int:
+    """Keep a draw in the chain's own arrays, since nutpie would hold the warm-up's too."""
+    chain = record_at(data, Chain)
+    target, scratch = chain.target, chain.scratch
+    output[0] = 0.0
+    draw = add(offset(chain.counters, DRAWN), 1) - chain.warmup
+    if not 0 <= draw < chain.draws:
+        return ACCEPTED
+    _share(chain, position)
+    for i in range(target.size):
+        chain.points[draw * target.size + i] = chain.point[i * LANES]
+    for i in range(dimension if draw == chain.draws - 1 else 0):
+        chain.last[i] = position[i]
+    if draw % chain.stride:
+        return ACCEPTED
+    width = scratch.work.width
+    stored = offset(chain.effects, draw // chain.stride * target.subjects * width)
+    for group in range(target.cohort.groups):
+        clear_rows(scratch.work.effects, width)
+        _make_effects(chain, scratch, target.subject, group)
+        _make_effects(chain, scratch, target.occasion, group)
+        for lane in range(LANES):
+            subject = target.cohort.subjects[group * LANES + lane]
+            for i in range(width if subject >= 0 else 0):
+                stored[subject * width + i] = scratch.work.effects[i * LANES + lane]
+    return ACCEPTED
+
+
+@cache
+def callbacks() -> tuple[Any, Any]:
+    """Return the density and the store as C functions, with nutpie's signatures."""
+    size, data = types.intp, types.voidptr
+    signatures = {
+        _log_density: types.intc(size, FloatPointer, FloatPointer, FloatPointer, data),
+        _store_draw: types.intc(size, size, FloatPointer, FloatPointer, data),
+    }
+    density, store = (
+        cached(numba.cfunc(signature, cache=True, error_model="numpy", _nrt=False), function)
+        for function, signature in signatures.items()
+    )
+    return density, store

@@ -1,0 +1,180 @@
+"""A population fit, from the search for modes to the verdict."""
+
+import os
+import platform
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, partial
+from importlib import metadata
+
+import numpy as np
+
+from bayesdose.defaults import SEED
+from bayesdose.errors import InputError
+from bayesdose.events.table import Events
+from bayesdose.findings import Finding
+from bayesdose.model.definition import Model
+from bayesdose.model.fitted import with_estimates
+from bayesdose.population import tuning, verdict
+from bayesdose.population.problem import Problem
+from bayesdose.population.result import Fit
+from bayesdose.population.sampler import Run, Settings, joined, sample
+from bayesdose.population.search import Candidate, find_modes
+from bayesdose.population.weighing import shares
+
+# The stage, the steps done in it, and their total.
+Progress = Callable[[str, int, int], None]
+
+CHAINS = 4
+DRAWS = 1000
+MOST_CHAINS = 64
+DRAW_LIMITS = (50, 20_000)
+
+_WARMUP = 100
+_PILOT = {"warmup": 30, "draws": 30, "doublings": 6}
+_TARGET_ACCEPT = (0.75, 0.9, 0.97, 0.995)
+_MOST_MENDS = len(_TARGET_ACCEPT) - 1
+# Mending stops short of a run with more gradients than both this and four times the first.
+_MOST_GRADIENTS = 4_000_000
+_PACKAGES = ("bayesdose", "nutpie", "numpy", "numba", "llvmlite", "casadi")
+
+
+def fit_population(
+    model: Model,
+    events: Events,
+    *,
+    seed: int = SEED,
+    chains: int = CHAINS,
+    draws: int = DRAWS,
+    cores: int | None = None,
+    mend: bool = True,
+    progress: Progress | None = None,
+) -> Fit:
+    """Sample the posterior. One that cannot be trusted is returned too, with `converged` false."""
+    _check(model, events, chains, draws, cores)
+    model, rng = replace(model, draws=None), np.random.default_rng(seed)
+    settings = Settings(
+        chains=chains,
+        warmup=_WARMUP,
+        draws=draws,
+        target_accept=_TARGET_ACCEPT[0],
+        cores=cores or _available_cores(),
+    )
+    report = progress or (lambda stage, done, total: None)
+    # Trial values overflow freely, and are rejected for it.
+    with np.errstate(all="ignore"):
+        report("Searching for modes", 0, 1)
+        problem = Problem(model, events)
+        candidates = find_modes(problem, rng)
+        mass = shares(problem, [each.summit for each in candidates], rng)
+        order = np.argsort(-mass, kind="stable")
+        candidates = [candidates[i] for i in order]
+        run, assessment, gradients, findings = _sample(
+            problem, candidates[0], settings, _MOST_MENDS * mend, rng, report
+        )
+        modes, rivals = verdict.modes_of(problem, candidates, mass[order], assessment)
+        findings += rivals + verdict.subject_findings(problem, candidates[0], run)
+        findings += verdict.sampling_findings(problem, assessment)
+
+    stops = sorted({finding.code for finding in findings if finding.severity == "stop"})
+    barred = f"Its fit did not converge ({', '.join(stops)})" if stops else None
+    seen = {
+        covariate.name: (float(column.min()), float(column.max()))
+        for covariate, column in zip(model.covariates, events.covariates.T, strict=True)
+        if not covariate.categories and all(covariate.name != e.per for e in model.effects)
+    }
+    return Fit(
+        model=with_estimates(model, assessment.population, seen, barred),
+        input_model=model,
+        events=events,
+        effects=run.effects.reshape(chains * len(run.kept), *problem.used.shape),
+        kept=(np.arange(chains)[:, None] * run.points.shape[1] + run.kept).ravel(),
+        parameters=assessment.parameters,
+        sample_stats=run.statistics,
+        modes=modes,
+        findings=(*findings, *model.findings, *events.findings),
+        seed=seed,
+        gradients=gradients,
+        versions=_versions(),
+    )
+
+
+def _sample(
+    problem: Problem,
+    start: Candidate,
+    settings: Settings,
+    mends: int,
+    rng: np.random.Generator,
+    report: Progress,
+) -> tuple[Run, verdict.Assessment, int, list[Finding]]:
+    """Run a pilot, then the chains, and then again with smaller steps or more draws if needed."""
+    density = tuning.from_summit(problem, start.summit)
+    run = sample(density, replace(settings, **_PILOT), rng, partial(report, "Pilot run"))
+    spent, density = run.gradients, tuning.from_run(density, run)
+    run = sample(density, settings, rng, partial(report, "Sampling"))
+    assessment = verdict.assess(problem, run)
+    budget, notes = max(_MOST_GRADIENTS, 4 * run.gradients), list[Finding]()
+    for attempt in range(1, mends + 1):
+        if (assessment.mixes and not assessment.diverges) or 2 * run.gradients > budget:
+            break
+        show = partial(report, f"Sampling again ({attempt} of {mends})")
+        settings = replace(settings, draws=run.points.shape[1])
+        if assessment.nearly_mixes and not assessment.diverges:
+            run = joined(run, sample(density, settings, rng, show, run.ends))
+        else:
+            settings = _afresh(settings, assessment)
+            spent, density = spent + run.gradients, tuning.from_run(density, run)
+            # Two runs' effects need not be in memory at once.
+            del run
+            run = sample(density, settings, rng, show)
+        assessment = verdict.assess(problem, run)
+        message = (
+            f"The first run fell short, so sampling went on, in the end with {run.points.shape[1]} "
+            f"draws per chain and a target acceptance of {settings.target_accept}."
+        )
+        notes = [Finding("resampled", "note", message)]
+    return run, assessment, spent + run.gradients, notes
+
+
+def _afresh(settings: Settings, assessment: verdict.Assessment) -> Settings:
+    smaller = [each for each in _TARGET_ACCEPT if each > settings.target_accept]
+    return replace(
+        settings,
+        warmup=settings.warmup + 2 * _WARMUP,
+        draws=settings.draws * (1 if assessment.mixes else 2),
+        target_accept=smaller[0] if assessment.diverges else settings.target_accept,
+    )
+
+
+def _check(model: Model, events: Events, chains: int, draws: int, cores: int | None) -> None:
+    for name, value, (least, most) in (
+        ("chains", chains, (2, MOST_CHAINS)),
+        ("draws", draws, DRAW_LIMITS),
+        ("cores", 1 if cores is None else cores, (1, 1024)),
+    ):
+        if not isinstance(value, int | np.integer) or not least <= value <= most:
+            raise InputError(
+                name, f"it is {value!r}", f"Give a whole number from {least} to {most}"
+            )
+    priors = [each.prior for each in (*model.population, *model.effects, *model.correlations)]
+    if not any(priors) and not any(effect.variance_prior for effect in model.effects):
+        raise InputError(
+            f"Model {model.name}",
+            "nothing in it has a prior, so there is nothing to estimate",
+            'Add one to each value to fit, such as prior = "lognormal(median=4.5, sd=0.5)"',
+        )
+    if not np.isfinite(events.value).any():
+        raise InputError(
+            "Event table", "it has no levels to fit", "Give them in column DV, on rows with EVID 0"
+        )
+
+
+def _available_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+@cache
+def _versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {n: metadata.version(n) for n in _PACKAGES}

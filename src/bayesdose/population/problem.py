@@ -1,0 +1,60 @@
+"""What stays the same throughout a fit."""
+
+import numpy as np
+
+from bayesdose.arrays import Floats, Ints
+from bayesdose.engine.simulator import Simulator
+from bayesdose.events.table import Events
+from bayesdose.model.definition import Model
+from bayesdose.population.space import Space
+
+SUBJECT_LEVEL = -1
+PADDING = -2
+# An error of a millionth in a prediction is far below any assay's, and below the Monte Carlo error.
+ODE_TOLERANCE = 1e-6
+
+
+class Problem:
+    """Effects are held as (subject, width), in the engine's layout."""
+
+    def __init__(self, model: Model, events: Events) -> None:
+        self.model, self.events = model, events
+        self.simulator = Simulator(model, events, ODE_TOLERANCE)
+        self.cohort = self.simulator.cohort()
+        self.space = Space(model)
+        self.form = self.space.form
+        self.subjects = np.arange(len(events.ids))
+        self.width = self.simulator.width
+        self.head = len(self.form.per_subject)
+
+        shape = (len(self.subjects), self.width)
+        self.effect, self.occasion = np.zeros(shape, np.int64), np.full(shape, PADDING)
+        self.effect[:, : self.head] = self.form.per_subject
+        self.occasion[:, : self.head] = SUBJECT_LEVEL
+        for subject in range(len(self.subjects) if self.form.per_occasion else 0):
+            layout = self.simulator.layout(subject)
+            self.effect[subject, : len(layout.effect)] = layout.effect
+            self.occasion[subject, : len(layout.effect)] = layout.occasion
+        self.used = self.occasion != PADDING
+        # Where each effect's z lies in a position.
+        self.source = np.where(
+            self.used, self.space.size + self.used.cumsum().reshape(shape) - 1, -1
+        )
+        self.dimension = self.space.size + int(self.used.sum())
+        self.subject_blocks = np.broadcast_to(np.arange(self.head), (shape[0], 1, self.head))
+        self.occasion_blocks = self._occasion_blocks()
+
+    def _occasion_blocks(self) -> Ints:
+        """Return (subject, occasion, effect): the place in the subject's vector, or -1."""
+        count, kinds = self.occasion.max(initial=-1) + 1, self.form.per_occasion
+        blocks = np.full((len(self.subjects), count, len(kinds)), -1)
+        subject, place = np.nonzero(self.occasion >= 0)
+        kind = np.searchsorted(kinds, self.effect[subject, place])
+        blocks[subject, self.occasion[subject, place], kind] = place
+        return blocks
+
+    def spread(self, matrix: Floats, subjects: Ints) -> Floats:
+        """Lay a covariance of the model's effects, or its root, over each subject's vector."""
+        effect, occasion = self.effect[subjects], self.occasion[subjects]
+        together = (occasion[:, :, None] == occasion[:, None, :]) & self.used[subjects, None, :]
+        return np.asarray(matrix[effect[:, :, None], effect[:, None, :]] * together)

@@ -1,0 +1,159 @@
+"""Each subject's log-likelihood near a point, as a quadratic in its effects."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayesdose.arrays import Floats, Ints
+from bayesdose.population.problem import Problem
+
+_STEP = 1e-4
+# A censored level says little once the prediction is this many error SDs inside its interval.
+_SILENT_SDS = 1.0
+# In posterior SDs: the nodes of three-point Gauss-Hermite quadrature.
+_REACH = 3**0.5
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Quadratics:
+    """Arrays are per case. Each direction is a small step of the population values."""
+
+    slope: Floats
+    # Minus the second derivatives: (effect, effect) and (effect, direction).
+    information: Floats
+    cross: Floats
+    # (direction, effect, effect): the information after each step that changes the error alone.
+    reweighted: Floats
+
+
+def fisher(
+    problem: Problem,
+    subjects: Ints,
+    values: Floats,
+    effects: Floats,
+    sd: Floats,
+    stepped: Floats | None = None,
+) -> Quadratics:
+    """Take the expected information from differences of predictions, and so never negative.
+
+    `sd` sets the size of each effect's step. Each row of `stepped` is the population values after
+    one step. Unlike backward sweeps, differences cost no more per level when levels are many.
+    """
+    count, width = effects.shape
+    stepped = np.empty((0, len(values))) if stepped is None else stepped
+    steps = _STEP * np.where(sd > 0, sd, 1.0)
+    moved = np.repeat(effects[None], 1 + width + len(stepped), axis=0)
+    moved[1 + np.arange(width), :, np.arange(width)] += steps.T
+    populations = np.concatenate([np.tile(values, (1 + width, 1)), stepped])
+    predicted = problem.simulator.predict(
+        np.tile(subjects, len(moved)),
+        np.repeat(populations, count, axis=0),
+        moved.reshape(len(moved) * count, width),
+    )
+    starts = predicted.starts[: count + 1]
+    row, case = predicted.row[: starts[-1]], np.repeat(np.arange(count), np.diff(starts))
+    value, scale, density = (
+        each.reshape(len(moved), -1)
+        for each in (predicted.value, predicted.scale, predicted.log_likelihood)
+    )
+    events = problem.events
+    relative = np.array(
+        [bool(o.error and o.error.family in ("lognormal", "gamma")) for o in problem.model.outputs]
+    )[events.output[row]]
+    level = np.where(relative, np.log(events.value[row]), events.value[row])
+    location, scale = np.where(relative, np.log(value), value), np.abs(scale)
+    informs = np.isfinite(level) & (
+        events.censor[row] * (level - location[0]) <= _SILENT_SDS * scale[0]
+    )
+
+    # A level informs through its location, and with weight 2 through the log of its scale.
+    parts = np.stack(
+        [(location[1:] - location[0]) / scale[0], 2**0.5 * np.log(scale[1:] / scale[0])]
+    )
+    parts = np.where(informs & np.isfinite(parts), parts, 0.0)
+    parts[:, :width] /= steps.T[:, case]
+    products = _sum_products(parts[:, :width], parts, starts)
+    reweighted = []
+    for n in problem.form.error if len(stepped) else ():
+        changed = parts[:, :width].copy()
+        changed[0] *= np.exp(-parts[1, width + n] / 2**0.5)
+        reweighted.append(_sum_products(changed, changed, starts))
+    slope = _sum_cases(np.nan_to_num(density[1 : 1 + width] - density[0]), starts).T / steps
+    return Quadratics(
+        slope=slope,
+        information=products[:, :, :width],
+        cross=products[:, :, width:],
+        reweighted=np.array(reweighted).reshape(len(reweighted), count, width, width),
+    )
+
+
+def average(
+    problem: Problem,
+    values: Floats,
+    root: Floats,
+    effects: Floats,
+    local: Quadratics,
+    changes: Floats,
+) -> tuple[Quadratics, Floats]:
+    """Replace every subject's curvatures by their means over its posterior, from gradients.
+
+    `values` holds the population values and then each step of them. Also return the mean change
+    of the slope with each step of the error. Where a node fails, the subject keeps what it has.
+    """
+    count, width = effects.shape
+    roots = problem.spread(root, problem.subjects)
+    inverse_roots = problem.spread(np.linalg.pinv(root), problem.subjects)
+    spectrum, axes = np.linalg.eigh(np.nan_to_num(roots.mT @ local.information @ roots))
+    sd = (1 + np.maximum(spectrum, 0.0))[:, None, :] ** -0.5
+    reach = np.moveaxis(_REACH * roots @ (axes * sd), 2, 0)
+    nodes = np.concatenate([effects + reach, effects - reach]).reshape(-1, width)
+
+    def bend(slopes: Floats) -> Floats:
+        """Minus the derivative of slopes at the nodes, as (subject, effect in prior SDs, slope)."""
+        ahead, behind = slopes.reshape(2, width, count, -1)
+        return np.asarray(axes / sd @ np.moveaxis(behind - ahead, 0, 1) / (2 * _REACH))
+
+    subjects, error = np.tile(problem.subjects, 2 * width), problem.form.error
+    gradients = [
+        problem.simulator.gradient(subjects, values[n], nodes) for n in (0, *(1 + n for n in error))
+    ]
+    sound = np.all([each.status.reshape(-1, count) == 0 for each in gradients], axis=(0, 1))
+    slopes = np.nan_to_num([each.effects for each in gradients], posinf=0, neginf=0)
+    curvature = np.array([bend(each) @ roots for each in slopes])
+    spectrum, directions = np.linalg.eigh((curvature + curvature.mT) / 2)
+    # Where the likelihood curves upwards, it is taken to say nothing.
+    back = inverse_roots.mT @ directions
+    information = back * np.maximum(spectrum, 0.0)[..., None, :] @ back.mT
+    along_steps = np.nan_to_num(gradients[0].population) @ (values[1:] - values[0]).T
+    cross = back[0] * (spectrum[0] > 0)[:, None, :] @ directions[0].mT @ bend(along_steps)
+    moved = (slopes[1:] - slopes[0]).reshape(len(error), 2 * width, count, width).mean(axis=1)
+
+    def blend(new: Floats, old: Floats) -> Floats:
+        return np.where(sound[:, None, None], BLEND[0] * new + (1 - BLEND[0]) * old, old)
+
+    return replace(
+        local,
+        information=blend(information[0], local.information),
+        cross=blend(cross, local.cross),
+        reweighted=blend(information[1:], local.reweighted),
+    ), blend((moved * problem.used)[..., None], changes[..., None])[..., 0]
+
+
+BLEND = [1.0]
+
+
+def _sum_cases(entries: Floats, starts: Ints) -> Floats:
+    """Add up the last axis by case."""
+    total = np.zeros((*entries.shape[:-1], len(starts) - 1))
+    occupied = np.diff(starts) > 0
+    if occupied.any():
+        total[..., occupied] = np.add.reduceat(entries, starts[:-1][occupied], axis=-1)
+    return total
+
+
+def _sum_products(left: Floats, right: Floats, starts: Ints) -> Floats:
+    """From two of (part, column, entry) to (case, left column, right column)."""
+    total = np.empty((len(starts) - 1, left.shape[1], right.shape[1]))
+    for i in range(left.shape[1]):
+        total[:, i] = _sum_cases(left[0, i] * right[0] + left[1, i] * right[1], starts).T
+    return total
