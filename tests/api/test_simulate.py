@@ -1,10 +1,9 @@
+import csv
 import dataclasses
-import io
 import json
 import tracemalloc
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import bayesdose
@@ -35,6 +34,7 @@ def test_unsorted_rows_come_back_with_their_own_predictions():
     assert result.PRED.tolist() == pytest.approx([6.3354, 0, 17.2213], abs=1e-4)
 
 
+@pytest.mark.filterwarnings("ignore:The table has no doses")
 def test_variability_has_the_model_s_covariance():
     table = {"ID": [1, 2, 1, 1], "TIME": [0, 0, 1, 2], "OCC": [1, 1, 2, 2], "DVID": [1, 1, 1, 2]}
     result = bayesdose.simulate(
@@ -91,8 +91,7 @@ def test_the_command_prints_what_the_function_returns(workloads, capsys):
     expected = bayesdose.simulate(*files, replicates=3, between_subjects=True, seed=4)
     arguments = ["simulate", *files, "--replicates", "3", "--between-subjects", "--seed", "4"]
     assert run(arguments) == 0
-    text = io.StringIO(capsys.readouterr().out)
-    printed = pd.read_csv(text, dtype={"ID": str}, float_precision="round_trip")
-    assert printed.to_dict("list") == expected.to_dict("list")
+    printed = list(csv.DictReader(capsys.readouterr().out.splitlines()))
+    assert printed == [{k: str(v) for k, v in row.items()} for row in expected.to_dict("records")]
     assert run([*arguments, "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["columns"] == expected.to_dict("list")

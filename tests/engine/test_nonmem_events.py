@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 
 import bayesdose
 from tests.engine.reference import base_model
@@ -12,6 +13,7 @@ ROUTES = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:.*given as a bolus")
 def test_every_history_in_both_forms(shared):
     folder = shared / "reference" / "nonmem-events"
     table, groups = pd.read_csv(folder / "events.csv"), pd.read_csv(folder / "ids.csv")
