@@ -30,6 +30,7 @@ MAX_LINE = 1_000_000
 _HEAD = 200_000
 _CHUNK_ROWS = 2000
 _ROWS_THAT_SHOW_THE_DECIMAL_MARK = 1000
+_ROWS_THAT_SHOW_A_HABIT = 20
 _QUOTE_REMEDY = 'Close the quotation mark ("), or remove it'
 
 
@@ -122,6 +123,11 @@ class _Shape:
         if lengths.keys() <= {self.width}:
             return
         usual = max(lengths, key=lambda length: (lengths[length], -length))
+        # Some people leave off the empty cells that end a row. In a file that does not, a short
+        # row has lost a cell, and nothing shows which.
+        full = [row for row in rows if len(row) == self.width and any(row)]
+        marks_empty = any(row[-1].strip() in ("", ".") for row in full)
+        complete = marks_empty or len(full) >= max(lengths.total() - 1, _ROWS_THAT_SHOW_A_HABIT)
         for index, row in enumerate(rows, self.first + done):
             if len(row) < 2 or row[0].startswith(("#", "TABLE")) or not "".join(row).strip():
                 continue
@@ -131,6 +137,8 @@ class _Shape:
                 remedy = "Put quotes around a cell that holds the separator, and write 12,5 as 12.5"
             elif self.aligned and len(row) < self.width:
                 remedy = "Write . in each empty cell"
+            elif complete and max(self.width - 2, 3) <= len(row) < self.width:
+                remedy = "Add the missing cell or its separator, as in the other rows"
             else:
                 continue
             problem = f"it has {len(row)} cells, and the header has {self.width}"
