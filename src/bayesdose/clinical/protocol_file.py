@@ -18,6 +18,7 @@ from bayesdose.clinical.protocol_targets import (
     Text,
     hours,
 )
+from bayesdose.clinical.record_text import frequency
 from bayesdose.documents import AnyCase, Schema, parse_document, validate
 from bayesdose.dosing.regimens import DAY_H, InfusionRule
 from bayesdose.errors import InputError, suggest
@@ -222,7 +223,7 @@ def _amounts(table: AmountsTable, where: str) -> Amounts:
 
 def _intervals(file: ProtocolFile, where: str) -> tuple[float, ...]:
     found = {
-        hours(text, where, least_h=SHORTEST_INTERVAL_H, most_h=LONGEST_INTERVAL_H)
+        hours(frequency(text), where, least_h=SHORTEST_INTERVAL_H, most_h=LONGEST_INTERVAL_H)
         for text in file.intervals
     }
     if file.continuous:

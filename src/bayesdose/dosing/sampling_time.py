@@ -11,7 +11,7 @@ from bayesdose.dosing.targets import Target
 from bayesdose.engine.residuals import cdf
 
 # The results that a level might have, as ranges of about equal probability.
-OUTCOMES = 12
+OUTCOMES = 20
 
 
 def expected_chances(

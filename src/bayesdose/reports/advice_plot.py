@@ -132,7 +132,7 @@ def _draw_spread(axes: Axes, advice: Advice, bedside: Bedside, option: Option) -
     margin = 0.05 * (max(ends) - min(ends)) or 1.0
     left, right = min(ends) - margin, max(ends) + margin
     axes.axvspan(max(low, left), min(high, right), color=style.TARGET, alpha=0.15, linewidth=0)
-    axes.hist(draws, _BINS, (left, right), color=style.INDIVIDUAL, alpha=0.75)
+    axes.hist(draws, _BINS, range=(left, right), color=style.INDIVIDUAL, alpha=0.75)
     axes.set(xlim=(left, right), yticks=[])
     axes.spines["left"].set_visible(False)
     title = f"{words.percent(option.p_within)} on target"

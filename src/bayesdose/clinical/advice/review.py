@@ -43,7 +43,7 @@ def posterior_findings(estimate: Estimate, surprises: Sequence[Surprise]) -> Ite
             "prior_conflict",
             "warning",
             "The levels conflict with the model, which pulls the estimate towards usual patients. "
-            "Confirm with another level, or try a weaker prior (option: --prior-strength inferred).",
+            "Confirm with another level, or weaken the prior (option: --prior-strength inferred).",
         )
     for surprise in surprises:
         yield _surprise_finding(surprise, unit)

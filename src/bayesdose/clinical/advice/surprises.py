@@ -80,10 +80,13 @@ def _suspect(estimate: Estimate) -> int | None:
         return None
     history = estimate.histories[int(np.argmax(estimate.average.weights))]
     try:
-        ordered = sorted(influence(posterior), key=lambda each: (each.tail_probability, -each.time))
+        tails = {each.row: each.tail_probability for each in influence(posterior)}
     except NoAnswerError:
         return None
-    rows = [each.row for each in ordered if each.tail_probability < 2 * SURPRISING]
+    sizes = dict(zip(conflict.rows.tolist(), np.abs(conflict.residuals).tolist(), strict=True))
+    rows = [row for row, tail in tails.items() if tail < 2 * SURPRISING]
+    # The far tails are beyond the draws' reach, so there the residual decides.
+    rows.sort(key=lambda row: (max(tails[row], 1e-4), -sizes[row]))
     indices = [history.level_rows.index(row) for row in rows]
     levels = estimate.record.levels
     # A level that awaits the user's decision must not hide behind those that have had one.
