@@ -19,6 +19,7 @@ Progress = Callable[[int, int], None]
 _WORTH_WORKERS_S = 4.0
 _IDLE_WORKER_S = 60
 _CONNECT_S = 10
+_REMEDY = "Give a number of processes, or a running Dask scheduler's address as tcp://HOST:PORT"
 # The work is parallel already, and a pool of threads in each worker would fight over the cores.
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
@@ -112,6 +113,9 @@ def _processes(count: int) -> Iterator[Pool]:
 
 @contextmanager
 def _cluster(cluster: Any) -> Iterator[Pool]:
+    # Dask would take any other word for the name of a host, and wait for it.
+    if not hasattr(cluster, "submit") and not (isinstance(cluster, str) and ":" in cluster):
+        raise InputError("Workers", f"{cluster!r} is neither a number nor an address", _REMEDY)
     client = _connect(cluster) if isinstance(cluster, str) else cluster
 
     def submit(function: Callable[[Item], Result], item: Item) -> Any:
@@ -135,8 +139,4 @@ def _connect(address: str) -> Any:
     try:
         return Client(address, timeout=_CONNECT_S, set_as_default=False)
     except (OSError, ValueError):
-        raise InputError(
-            "Workers",
-            f"no Dask scheduler answers at {address!r}",
-            "Give a number of processes, or a running scheduler's address as tcp://HOST:PORT",
-        ) from None
+        raise InputError("Workers", f"no Dask scheduler answers at {address!r}", _REMEDY) from None

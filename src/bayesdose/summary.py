@@ -1,5 +1,6 @@
 """The five numbers by which every distribution is reported."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -19,13 +20,28 @@ class Summary:
     @classmethod
     def of(cls, draws: Floats, weights: Floats | None = None) -> Self:
         """Summarise a vector of draws. Weights need not sum to one."""
-        mean = np.average(draws, weights=weights)
-        sd = np.sqrt(np.average((draws - mean) ** 2, weights=weights))
-        return cls(float(mean), float(sd), *quantiles(draws, (0.05, 0.5, 0.95), weights).tolist())
+        low, median, high = quantiles(draws, (0.05, 0.5, 0.95), weights).tolist()
+        # Taken about the median, so that a constant has exactly its own value as its mean.
+        origin = median if math.isfinite(median) else 0.0
+        mean = origin + mean_of(draws - origin, weights)
+        return cls(mean, math.sqrt(mean_of(np.square(draws - mean), weights)), low, median, high)
+
+
+def mean_of(draws: Floats, weights: Floats | None = None) -> float:
+    """Quicker than `np.average`; and unlike a dot product, the same on any number of threads."""
+    return float(np.mean(draws) if weights is None else (draws * weights).sum() / weights.sum())
 
 
 def quantiles(draws: Floats, levels: tuple[float, ...], weights: Floats | None = None) -> Floats:
     """Return quantiles over the first axis of the draws, one row per level."""
     if weights is None:
         return np.asarray(np.quantile(draws, levels, axis=0))
-    return np.asarray(np.quantile(draws, levels, axis=0, weights=weights, method="inverted_cdf"))
+    # NumPy's "inverted_cdf" method, without the overhead that would dominate a cohort's forecast.
+    columns = np.reshape(draws, (len(weights), -1)).T
+    result, shares = np.empty((len(levels), len(columns))), np.maximum(levels, 1e-300)
+    for index, column in enumerate(columns):
+        order = column.argsort()
+        below = weights[order].cumsum()
+        found = column[order[below.searchsorted(shares * below[-1])]]
+        result[:, index] = np.nan if math.isnan(column[order[-1]]) else found
+    return result.reshape(len(levels), *np.shape(draws)[1:])

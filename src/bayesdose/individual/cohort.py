@@ -18,7 +18,7 @@ from bayesdose.individual.strength import Strength
 from bayesdose.individual.update import update_each
 from bayesdose.model.definition import Model
 from bayesdose.parallel import Progress, Workers, batches, map_ordered
-from bayesdose.summary import Summary
+from bayesdose.summary import Summary, mean_of
 
 # Enough subjects to share the cost of a simulator, and few enough for progress to show.
 _BATCH, _ODE_BATCH = 64, 8
@@ -167,7 +167,7 @@ def _summarise(mixture: Average, with_influence: bool) -> SubjectForecast:
             ModelWeight(name=each.model.name, weight=weight, log_evidence=each.log_evidence)
             for each, weight in zip(mixture.posteriors, mixture.weights.tolist(), strict=True)
         ),
-        prior_power=float(best.powers[0] + best.weights @ (best.powers - best.powers[0])),
+        prior_power=float(best.powers[0]) + mean_of(best.powers - best.powers[0], best.weights),
         conflict=ConflictMeasure(
             p_value=mixture.conflict.p_value, distance=mixture.conflict.distance
         ),

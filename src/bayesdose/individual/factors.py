@@ -34,7 +34,7 @@ class Factors:
 @lru_cache(maxsize=32)
 def effect_factors(model: Model) -> Factors:
     stated = semidefinite_cholesky(model.covariance)
-    free = stated.any(axis=0)
+    free = np.asarray(stated.any(axis=0))
     if model.draws is None:
         return Factors(stated, None, free)
     drawn = semidefinite_cholesky(model.draws.covariance)

@@ -99,7 +99,7 @@ def _keep(potential: Potential, run: _Run, state: int, lane: int) -> None:
 @inner
 def _energy(potential: Potential, run: _Run, iteration: int, lane: int) -> float:
     size = potential.dimensions * LANES
-    energy = run.scale * potential.value[lane]
+    energy: float = run.scale * potential.value[lane]
     for i in range(lane, size, LANES):
         energy += 0.5 * run.momenta[iteration * size + i] ** 2
     return energy

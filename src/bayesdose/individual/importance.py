@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -13,7 +14,6 @@ from bayesdose.individual.weights import effective_size, normalise, pareto_k, te
 
 HIGHEST_PARETO_K = 0.7
 _REFITS = 3
-_MOST_GROWTH = 4
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -45,34 +45,34 @@ def sample_prior(target: Target, count: int, rng: np.random.Generator) -> Round:
 
 
 def sample_round(target: Target, proposal: Proposal, count: int, rng: np.random.Generator) -> Round:
-    strata = sobol.strata(target.dimensions + 2, count, rng)
-    x = proposal.draw(strata[:-1])
-    points = target.evaluate(target.components((strata[-1] + rng.random()) / count), x)
-    return _judge(points, proposal.log_density(x))
+    points = _draw(target, proposal, count, rng)
+    return _judge(points, proposal.log_density(points.x))
 
 
 def adapt(
     target: Target, proposal: Proposal, draws: int, rng: np.random.Generator
-) -> tuple[Round, Proposal, int]:
+) -> tuple[Round, Proposal]:
     """Draw and refit until the weights suffice, or it is time for a stronger method.
 
-    Return the last round, its proposal, and the number of evaluations in all.
+    Each refit doubles the points. All are kept, weighted as draws from the mixture of all the
+    proposals so far (Cornuet et al., 2012). Return them, and the last proposal.
     """
-    first = count = evaluations = round_size(draws)
-    latest = sample_round(target, proposal, count, rng)
+    pool, proposals = sample_round(target, proposal, round_size(draws), rng), [proposal]
     for refit in range(_REFITS):
-        if latest.suffices(draws) or not latest.effective:
+        # A posterior that needed a refit gains less from evenly spread points, so it gets more.
+        if pool.suffices(2 * draws if refit else draws) or not pool.effective:
             break
         # Flattening hopeless weights moves the proposal part of the way, without collapsing it.
-        log_weights = latest.points.log_posterior - latest.log_proposal
+        count, log_weights = len(pool.weights), pool.points.log_posterior - pool.log_proposal
         power = tempering(log_weights, min(count / 4, 50 + 15 * target.dimensions))
-        proposal = improve(proposal, latest.points.x, normalise(power * log_weights)[0], refit)
-        if refit:
-            wanted = math.ceil(0.6 * draws * count / latest.effective)
-            count = min(max(round_size(wanted), count), _MOST_GROWTH * first)
-        latest = sample_round(target, proposal, count, rng)
-        evaluations += count
-    return latest, proposal, evaluations
+        proposal = improve(proposal, pool.points.x, normalise(power * log_weights)[0], refit)
+        added = _draw(target, proposal, count, rng)
+        earlier = reduce(_halves, (each.log_density(added.x) for each in proposals))
+        points = pool.points.joined(added)
+        earlier = np.concatenate([pool.log_proposal, earlier])
+        pool = _judge(points, _halves(earlier, proposal.log_density(points.x)))
+        proposals.append(proposal)
+    return pool, proposal
 
 
 def improve(proposal: Proposal, x: Floats, weights: Floats, splits: int) -> Proposal:
@@ -92,3 +92,14 @@ def _judge(points: Points, log_proposal: Floats) -> Round:
         effective=effective_size(weights),
         pareto_k=pareto_k(weights),
     )
+
+
+def _draw(target: Target, proposal: Proposal, count: int, rng: np.random.Generator) -> Points:
+    strata = sobol.strata(target.dimensions + 2, count, rng)
+    component = target.components((strata[-1] + rng.random()) / count)
+    return target.evaluate(component, proposal.draw(strata[:-1]))
+
+
+def _halves(first: Floats, second: Floats) -> Floats:
+    """The log density of an equal mixture. `np.logaddexp` is several times as slow."""
+    return np.asarray(np.maximum(first, second) + np.log(0.5 + 0.5 * np.exp(-abs(first - second))))

@@ -14,7 +14,7 @@ from bayesdose.individual.weights import effective_size, normalise
 
 # Parts get whole 64ths of the points, so that each has an evenly spread run of the sequence.
 _SLOTS = 64
-_PRIOR_SLOTS = 4
+_PRIOR_SLOTS = 8
 _MOST_PARTS = 8
 
 
@@ -42,7 +42,7 @@ class Proposal:
         parts = [Part(np.zeros(len(identity)), identity, identity)]
         for peak in peaks[1:]:
             root = standardise @ peak.root
-            parts.append(Part(standardise @ (peak.point - best.point), root, np.linalg.inv(root)))
+            parts.append(Part(standardise @ (peak.point - best.point), root, _inverse(root)))
         scale = math.sqrt(best.power)
         prior = Part(-standardise @ best.point, standardise / scale, best.root * scale)
         masses = normalise(np.array([peak.log_mass for peak in peaks]))[0]
@@ -106,14 +106,14 @@ class Proposal:
         return np.exp(logs - top), top
 
     def _fit(self, old: Part, x: Floats, weights: Floats) -> Part:
-        centre = x @ weights
+        centre = np.einsum("in,n->i", x, weights)
         apart = x - centre[:, None]
         covariance = (apart * weights) @ apart.T * (1 - 1 / self.df)
         # Few draws cannot support a covariance, so then the old one keeps some say.
         doubt = min(1.0, ((len(x) + 1) / effective_size(weights)) ** 2)
         covariance += doubt * (old.root @ old.root.T - covariance)
         root = np.linalg.cholesky(covariance * (1 + 1e-12 * np.eye(len(x))))
-        return Part(centre, root, np.linalg.inv(root))
+        return Part(centre, root, _inverse(root))
 
 
 def _allot(masses: Floats) -> tuple[int, ...]:
@@ -122,3 +122,7 @@ def _allot(masses: Floats) -> tuple[int, ...]:
     slots = [1 + int(mass * spare) for mass in masses.tolist()]
     slots[slots.index(max(slots))] += _SLOTS - _PRIOR_SLOTS - sum(slots)
     return (*slots, _PRIOR_SLOTS)
+
+
+def _inverse(matrix: Floats) -> Floats:
+    return np.asarray(np.linalg.inv(matrix), np.float64)

@@ -5,11 +5,11 @@ resampled, then moved by Metropolis steps until they have forgotten where they w
 """
 
 import math
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 
-from bayesdose.arrays import Bools, Floats, Ints
+from bayesdose.arrays import Floats, Ints
 from bayesdose.individual import sobol
 from bayesdose.individual.importance import improve, sample_round
 from bayesdose.individual.proposal import Proposal
@@ -70,7 +70,7 @@ class _Swarm:
         self.fitted = improve(self.fitted, self.points.x, weights, splits=1)
         # Shuffled, since the proposal hands out its parts by position.
         kept = self.rng.permutation(resample(weights, self.count, self.rng.random()))
-        self.points = _take(self.points, kept)
+        self.points = self.points.taken(kept)
 
     def mix(self, enough: float, most_sweeps: int) -> float:
         """Move the particles, and return the highest correlation left with where they began."""
@@ -106,7 +106,9 @@ class _Swarm:
         self.evaluations += self.count
         gain = self._log_bridge(proposed) - self._log_bridge(self.points) + correction
         accept = gain > -self.rng.standard_exponential(self.count)
-        self.points = _merge(accept, proposed, self.points)
+        self.points = self.points.joined(proposed).taken(
+            np.arange(self.count) + self.count * accept
+        )
         return float(accept.mean())
 
     def _log_bridge(self, points: Points) -> Floats:
@@ -122,16 +124,3 @@ class _Swarm:
         values = np.vstack([self.points.x, self.points.log_posterior])
         ranks = values.argsort(axis=1, kind="stable").argsort(axis=1)
         return np.asarray((ranks / self.count - 0.5) * math.sqrt(12))
-
-
-def _take(points: Points, kept: Ints) -> Points:
-    columns = {each.name: getattr(points, each.name) for each in fields(points)}
-    return Points(**{k: v[:, kept] if k == "x" else v[kept] for k, v in columns.items()})
-
-
-def _merge(accept: Bools, new: Points, old: Points) -> Points:
-    def merged(name: str) -> Floats:
-        mask = accept[:, None] if name == "effects" else accept
-        return np.where(mask, getattr(new, name), getattr(old, name))
-
-    return Points(**{each.name: merged(each.name) for each in fields(new)})  # type: ignore[arg-type]

@@ -54,7 +54,7 @@ def normal_quantiles(count: int) -> Floats:
 @lru_cache(maxsize=32)
 def t_stretches(df: int, count: int) -> Floats:
     """The factor, in each stratum, that turns a normal vector into a Student-t one (even df)."""
-    half_chi2 = np.linspace(1e-3, df / 2 + 10 * np.sqrt(df) + 10, 4096)
+    half_chi2 = np.linspace(1e-3, df / 2 + 10 * np.sqrt(df) + 10, 8192)
     terms = np.cumprod(half_chi2 / np.arange(1, df // 2)[:, None], axis=0)
     below = 1 - np.exp(-half_chi2) * (1 + terms.sum(axis=0))
     return np.sqrt(df / 2 / np.interp((np.arange(count) + 0.5) / count, below, half_chi2))

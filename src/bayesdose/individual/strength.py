@@ -1,6 +1,7 @@
 """How much say the population prior has. Imports nothing numeric."""
 
 from dataclasses import dataclass
+from numbers import Real
 from typing import Literal
 
 from bayesdose.errors import InputError, suggest
@@ -43,7 +44,8 @@ StrengthLike = Strength | str | float
 def parse_strength(given: StrengthLike) -> Strength:
     if isinstance(given, Strength):
         return given
-    if isinstance(given, str):
+    if not isinstance(given, Real):
+        given = str(given)
         name = "-".join(given.lower().replace("_", " ").split())
         if name in _NAMED:
             return _NAMED[name]

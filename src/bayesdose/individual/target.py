@@ -8,6 +8,7 @@ component. A poor linearisation costs efficiency, never accuracy.
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,9 @@ from bayesdose.individual.strength import Strength
 from bayesdose.individual.weights import choose, normalise
 
 _MOST_POPULATION_DRAWS = 1024
+_CLIMBS = 5
+# The squared length, in posterior SDs, of a step that is not worth taking.
+_NEAR_ENOUGH = 0.1
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -32,6 +36,16 @@ class Points:
     # Densities of x, times each component's prior chance over its chance of being proposed.
     log_prior: Floats
     log_posterior: Floats
+
+    def joined(self, other: "Points") -> "Points":
+        def join(name: str, own: Any) -> Any:
+            return np.concatenate([own, getattr(other, name)], axis=int(name == "x"))
+
+        return Points(**{name: join(name, own) for name, own in vars(self).items()})
+
+    def taken(self, kept: Ints) -> "Points":
+        columns = vars(self).items()
+        return Points(**{name: own.take(kept, axis=int(name == "x")) for name, own in columns})
 
 
 class Target:
@@ -56,11 +70,9 @@ class Target:
         self._offsets = log_volumes - self.dimensions / 2 * math.log(2 * math.pi)
         self.chances = shares
         if len(shares) > 1 and len(patient.rows):
-            # Each component's Laplace evidence, with some of the prior in case that misleads.
-            at_centre = self.evaluate(
-                np.arange(len(shares)), np.zeros((self.dimensions, len(shares)))
-            )
-            self.chances = normalise(at_centre.log_posterior + np.log(shares))[0] + 0.1 * shares
+            # Each component's Laplace evidence, with an even share in case that misleads.
+            log_evidence = self._recentre() + log_volumes + np.log(shares)
+            self.chances = normalise(log_evidence)[0] + 0.4 / len(shares)
             self.chances /= self.chances.sum()
             self._offsets += np.log(shares / self.chances)
 
@@ -91,6 +103,28 @@ class Target:
             log_prior=log_prior,
             log_posterior=log_prior + fit.value,
         )
+
+    def _recentre(self) -> Floats:
+        """Climb towards each component's own mode, and return the log density reached.
+
+        Population values seldom act linearly, which a patient with many levels would expose.
+        """
+        patient, factors, roots = self.patient, self._factors, self._roots
+        trial, best = self._centres, np.full(len(self._centres), -np.inf)
+        step = np.zeros_like(trial)
+        for _ in range(_CLIMBS):
+            effects = patient.padded(np.einsum("nij,nj->in", factors, trial))
+            fit = patient.simulator.gradient(patient.subject, self._population, effects)
+            height = fit.value - 0.5 * np.square(trial).sum(axis=1)
+            higher, best = (height > best)[:, None], np.maximum(height, best)
+            slope = np.einsum("nij,ni->nj", factors, fit.effects[:, : factors.shape[1]]) - trial
+            newton = np.einsum("nij,nj->ni", roots, np.einsum("nij,ni->nj", roots, slope))
+            self._centres = np.where(higher, trial, self._centres)
+            step = np.where(higher, newton, step / 3)
+            if higher.all() and (step * slope).sum(axis=1).max() < _NEAR_ENOUGH:
+                break
+            trial = self._centres + step
+        return best
 
     def _conditionals(self) -> tuple[Floats, Floats]:
         peak, stated, factors = self.peak, self.patient.factor, self._factors

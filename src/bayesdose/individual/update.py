@@ -6,38 +6,28 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesdose.arrays import Bools, Floats
+from bayesdose.arrays import Bools
 from bayesdose.defaults import SEED
-from bayesdose.engine import status
 from bayesdose.engine.native import LANES
 from bayesdose.engine.simulator import Simulator
 from bayesdose.errors import InputError, NoAnswerError
 from bayesdose.events.table import Events
 from bayesdose.findings import Finding
-from bayesdose.individual import importance
 from bayesdose.individual.conflict import Conflict
 from bayesdose.individual.modes import Peak, as_mode, find_peaks
 from bayesdose.individual.patient import Patient
 from bayesdose.individual.posterior import Diagnostics, Mode, Posterior
-from bayesdose.individual.proposal import Proposal
+from bayesdose.individual.sampling import sample_posterior, sampler_findings
 from bayesdose.individual.seeds import Seed
-from bayesdose.individual.smc import temper
 from bayesdose.individual.strength import STANDARD, Strength, StrengthLike, parse_strength
-from bayesdose.individual.target import Points, Target
-from bayesdose.individual.weights import normalise, resample
+from bayesdose.individual.target import Target
+from bayesdose.individual.weights import resample
 from bayesdose.model.definition import Model
 
 DRAWS = 2000
 FEWEST_DRAWS, MOST_DRAWS = 100, 100_000
 # More effects than this, counted over all occasions, would take minutes for each patient.
 MOST_EFFECTS = 200
-_HIGHEST_R_HAT = 1.05
-# Why part of the prior may have had to be left out, and the code of the finding that says so.
-_CUTS = {
-    status.IMPOSSIBLE_PARAMETER: ("prior_truncated", "gives impossible parameter values"),
-    status.NO_STEADY_STATE: ("prior_without_steady_state", "never reaches a steady state"),
-    status.SOLVER_FAILED: ("prior_not_solved", "defeats the solver"),
-}
 
 
 def update(
@@ -106,32 +96,8 @@ def _update(patient: Patient, strength: Strength, seed: Seed, draws: int) -> Pos
         return _update_dynamically(patient, strength, seed, draws)
     peaks = find_peaks(patient, strength)
     target = Target(patient, strength, peaks[0])
-    rng, count = seed.generator("posterior"), importance.round_size(draws)
-    if len(patient.rows):
-        latest, proposal, evaluations = importance.adapt(
-            target, Proposal.at_peaks(peaks), draws, rng
-        )
-    else:
-        latest, evaluations = importance.sample_prior(target, count, rng), count
-    points, weights, log_evidence = latest.points, latest.weights, latest.log_evidence
-    diagnostics = Diagnostics(
-        method="importance" if len(patient.rows) else "prior",
-        effective_draws=latest.effective,
-        evaluations=evaluations,
-        modes=sum(peak.log_mass > peaks[0].log_mass + math.log(0.01) for peak in peaks),
-        pareto_k=latest.pareto_k if len(patient.rows) else None,
-    )
-    if len(patient.rows) and not latest.suffices(draws):
-        particles = temper(target, proposal, 2 * count, rng)
-        points, log_evidence = particles.points, particles.log_evidence
-        weights = np.isfinite(points.log_posterior) / (2 * count)
-        diagnostics = replace(
-            diagnostics,
-            method="smc",
-            effective_draws=particles.effective,
-            evaluations=evaluations + particles.evaluations,
-            pareto_k=None,
-        )
+    sample = sample_posterior(target, peaks, draws, seed.generator("posterior"))
+    points, weights = sample.points, sample.weights
     # Draws without weight are dropped, so that no user of the rest meets one that cannot be run.
     useful = weights > 1e-12 * weights.max()
     if not useful.any():
@@ -153,13 +119,13 @@ def _update(patient: Patient, strength: Strength, seed: Seed, draws: int) -> Pos
         if target.population_draw is None
         else target.population_draw[component],
         mode=as_mode(patient, peaks[0]),
-        log_evidence=log_evidence if len(patient.rows) else 0.0,
+        log_evidence=sample.log_evidence,
         conflict=conflict,
-        diagnostics=diagnostics,
+        diagnostics=sample.diagnostics,
         findings=(
             *conflict.findings(simulator.events),
-            *_cut_findings(latest.points, latest.log_proposal),
-            *_sampler_findings(diagnostics, draws),
+            *sample.findings,
+            *sampler_findings(sample.diagnostics, draws),
         ),
     )
 
@@ -173,7 +139,7 @@ def _update_dynamically(patient: Patient, strength: Strength, seed: Seed, draws:
     peak = find_peaks(patient, STANDARD)[0]
     # The chains start spread over the standard posterior, so that they show if they fail to mix.
     chosen = standard.effects[resample(standard.weights, LANES), : len(patient.factor)]
-    start = np.linalg.lstsq(patient.factor, chosen.T)[0]
+    start = np.asarray(np.linalg.lstsq(patient.factor, chosen.T)[0], np.float64)
     kept = max(KEPT, math.ceil(KEPT * draws / DRAWS))
     chains = sample_dynamic(
         patient, peak, start, strength.dynamic, seed.generator("hmc"), kept=kept
@@ -191,7 +157,7 @@ def _update_dynamically(patient: Patient, strength: Strength, seed: Seed, draws:
         r_hat=chains.r_hat,
         power_trace=chains.power_trace,
     )
-    findings = [*standard.findings, *_sampler_findings(diagnostics, draws)]
+    findings = [*standard.findings, *sampler_findings(diagnostics, draws)]
     if standard.population_draw is not None:
         message = "The dynamic samplers use a fit's estimates, and leave out their uncertainty."
         findings.append(Finding("plug_in_prior", "note", message))
@@ -213,35 +179,3 @@ def _conflict(patient: Patient, standard: Peak | None) -> Conflict:
     peak = standard or find_peaks(patient, STANDARD)[0]
     distance = math.sqrt(peak.point @ peak.point)
     return Conflict(distance=distance, rows=patient.rows, residuals=peak.linearised.residuals)
-
-
-def _cut_findings(points: Points, log_proposal: Floats) -> Iterator[Finding]:
-    if not points.status.any():
-        return
-    prior, _ = normalise(points.log_prior - log_proposal)
-    for cause, (code, reason) in _CUTS.items():
-        if (share := float(prior[points.status == cause].sum())) >= 0.001:
-            message = f"About {share:.1%} of the prior {reason}, and was left out."
-            yield Finding(code, "warning" if share >= 0.01 else "note", message)
-
-
-def _sampler_findings(diagnostics: Diagnostics, draws: int) -> Iterator[Finding]:
-    effective, r_hat = diagnostics.effective_draws, diagnostics.r_hat or 1.0
-    if diagnostics.method == "prior":
-        message = "There are no levels, so this is the population prior."
-        yield Finding("prior_only", "note", message)
-    if diagnostics.modes > 1:
-        message = (
-            f"The levels can be explained in {diagnostics.modes} distinct ways. The draws cover "
-            "them all; the mode is only the highest."
-        )
-        yield Finding("several_modes", "note", message)
-    if effective < min(draws / 2, 200) or r_hat > _HIGHEST_R_HAT:
-        message = (
-            f"The posterior could not be sampled reliably ({effective:.0f} effective draws). "
-            "Check the levels and doses for errors, and use the standard prior strength."
-        )
-        yield Finding("posterior_unreliable", "stop", message)
-    elif effective < draws / 2:
-        message = f"Only {effective:.0f} draws are effective, so probabilities are less precise."
-        yield Finding("few_effective_draws", "warning", message)
