@@ -161,3 +161,15 @@ def test_every_model_is_documented_and_checked():
 def test_the_manual_lists_every_model(pytestconfig):
     page = (pytestconfig.rootpath / "docs" / "library.md").read_text(encoding="utf-8")
     assert [name for name in library_names() if f"| `{name}` |" not in page] == []
+
+
+def test_the_teaching_models_agree_with_an_independent_fit_of_the_same_data():
+    theophylline = typical(library_model("theophylline-teaching"), patient(weight=1))
+    assert [theophylline[key] for key in ("CL", "V", "KA")] == pytest.approx(
+        [0.040, 0.464, 1.50], rel=0.02
+    )
+    warfarin = typical(library_model("warfarin-teaching"), patient(weight=70))
+    assert [warfarin[key] for key in ("CL", "V", "C50")] == pytest.approx(
+        [0.13, 7.9, 1.2], rel=0.04
+    )
+    assert np.log(2) / warfarin["KOUT"] == pytest.approx(13, rel=0.04)
