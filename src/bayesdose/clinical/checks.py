@@ -19,7 +19,7 @@ _DISTRIBUTION_H = 1
 _OLD_CREATININE_H = 72
 _STALE_H = 7 * 24
 _MOST_OF_A_KIND = 10
-_DECIDE = 'Set exclude = "reason" on it, or include = true to use it.'
+_DECIDE = 'Exclude it with a reason, or include it (in a file: exclude = "why" or include = true).'
 
 
 def check_record(record: Record, models: Sequence[Model] = ()) -> tuple[Finding, ...]:
@@ -54,7 +54,8 @@ def _doses(record: Record) -> Iterator[Finding]:
                 "dose_in_doubt",
                 "stop",
                 f"The {dose.amount_mg:g} mg dose of {record.show(dose.time)} is in doubt: "
-                f"{dose.doubt}. Mark it confirmed or missed, or say how much was given.",
+                f"{dose.doubt}. Confirm it, mark it missed, or say how much was given "
+                '(in a file: confirmed = true, missed = true or given = "500 mg").',
             )
     # A load beside a continuous infusion is meant, so each kind is compared with its own.
     for continuous in (False, True):
@@ -70,7 +71,7 @@ def _doses(record: Record) -> Iterator[Finding]:
                 f"{first.amount_mg:g} mg at {record.show(first.time)} and "
                 f"{second.amount_mg:g} mg at {record.show(second.time)}"
             )
-            mend = "Remove one or, if both were given, set confirmed = true on one."
+            mend = "Remove one or, if both were given, confirm one (in a file: confirmed = true)."
             if gap_h <= _SAME_DOSE_H and first.ordered_mg == second.ordered_mg:
                 message = f"{pair} look like a duplicate of one dose. {mend}"
                 yield Finding("duplicate_dose", "stop", message)
@@ -84,7 +85,7 @@ def _doses(record: Record) -> Iterator[Finding]:
                 "stale_record",
                 "warning",
                 f"The last dose was {idle_h / 24:.0f} days before {record.show(record.now)}. "
-                "Check `now` and the dates, and add any later doses.",
+                "Check the dates, and add any later doses.",
             )
 
 

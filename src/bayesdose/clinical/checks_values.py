@@ -35,11 +35,17 @@ def impossible_values(record: Record) -> Iterator[Finding]:
 def unusual_values(record: Record) -> Iterator[Finding]:
     """These assume that no value is impossible."""
     adult = (record.patient.age_years or 0) >= ADULT_YEARS
+    infant = record.patient.age_years is not None and record.patient.age_years < 1
     if adult and record.weight_kg and record.height_cm:
         index = bmi(record.weight_kg[-1].value, record.height_cm[-1].value)
         if not 14 <= index <= 60:
             message = f"The BMI is {index:.0f}. Check the weight and height, and their units."
             yield Finding("unusual_value", "warning", message)
+    if record.weight_kg and (weighed := record.weight_kg[-1].time):
+        days = (record.now - weighed).days
+        if days > (180 if adult else 7 if infant else 60):
+            message = f"The latest weight is {days} days old. Weigh the patient again."
+            yield Finding("weight_old", "warning", message)
     for name, unit, limit, values in (
         ("Weight", "kg", 1.25, record.weight_kg),
         ("Height", "cm", 1.1, record.height_cm),
@@ -120,7 +126,8 @@ def _doses(record: Record) -> Iterator[str]:
         lower, upper = drug.possible_mg_per_kg
         for per_kg, said in _sizes(record):
             if not lower <= per_kg <= upper:
-                yield f"{said}. Check both and their units. If it was so, set confirmed = true."
+                confirm = "If it was so, confirm the dose (in a file: confirmed = true)."
+                yield f"{said}. Check both and their units. {confirm}"
 
 
 def _sizes(record: Record) -> Iterator[tuple[float, str]]:

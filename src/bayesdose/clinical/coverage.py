@@ -41,14 +41,14 @@ def coverage(course: Course, model: Model) -> Coverage:
         repeats = name == "postmenstrual_age" and "age" in model.studied.ranges
         if name not in present:
             continue
-        said = _compare(words(name), present[name], bounds, QUANTITIES[name])
         if not _holds(present[name], bounds):
+            said = _beyond(words(name), present[name], bounds, QUANTITIES[name])
             outside += [] if repeats and outside else [said]
         elif QUANTITIES[name] and not (repeats and present.get("age", 0) >= 1):
-            inside.append(said)
+            inside.append(f"{words(name)} {round(present[name], 2):g} {QUANTITIES[name]}")
     for name, bounds in model.studied.seen.items():
         if name in present and not _holds(present[name], bounds):
-            unseen.append(_compare(words(name), present[name], bounds, QUANTITIES[name]))
+            unseen.append(_beyond(words(name), present[name], bounds, QUANTITIES[name]))
     # Outside the population, a covariate such as an infant's Cockcroft-Gault means nothing.
     for covariate in () if outside else model.covariates:
         if covariate.name not in derived.timelines:
@@ -59,9 +59,9 @@ def coverage(course: Course, model: Model) -> Coverage:
             outside.append(f"{covariate.name} cannot be computed for this patient")
         elif beyond := [value for value in values.tolist() if not _holds(value, allowed)]:
             label = covariate.name if beyond[-1] == values[-1] else f"an earlier {covariate.name}"
-            outside.append(_compare(label, beyond[-1], allowed, covariate.unit))
+            outside.append(_beyond(label, beyond[-1], allowed, covariate.unit))
         elif covariate.seen and not _holds(values[-1], covariate.seen):
-            unseen.append(_compare(covariate.name, values[-1], covariate.seen, covariate.unit))
+            unseen.append(_beyond(covariate.name, values[-1], covariate.seen, covariate.unit))
     undecided = course.lacks(model.studied.ranges)
     message = f"{model.name} has seen no patient like this one: {'; '.join(unseen)}."
     return Coverage(
@@ -87,7 +87,7 @@ def _adult_equations(model: Model, present: dict[str, float]) -> Iterator[str]:
     used = {name for derivation in derivations for name in derivation.names}
     used |= {"crcl"} if any(map(has_equation, derivations)) else set()
     for equation in sorted({ADULT_ONLY[name] for name in used & ADULT_ONLY.keys()}):
-        age = _compare("age", present["age"], (ADULT_YEARS, math.inf), "years")
+        age = _beyond("age", present["age"], (ADULT_YEARS, math.inf), "years")
         yield f"it uses {equation}, which is for adults, and {age}"
 
 
@@ -96,10 +96,9 @@ def _holds(value: float, bounds: tuple[float, float]) -> bool:
     return bounds[0] <= round(value, 9) <= bounds[1]
 
 
-def _compare(label: str, value: float, bounds: tuple[float, float], unit: str | None) -> str:
+def _beyond(label: str, value: float, bounds: tuple[float, float], unit: str | None) -> str:
     suffix = f" {unit}" if unit else ""
     shown = f"{value:.3g}" if abs(value) < 100 else f"{value:.0f}"
-    if _holds(float(shown), bounds) != _holds(value, bounds):
+    if _holds(float(shown), bounds):
         shown = f"{value:.7g}"
-    side = "within" if _holds(value, bounds) else "outside"
-    return f"{label} {shown}{suffix} is {side} its range ({span(bounds, unit)})"
+    return f"{label} {shown}{suffix} is outside its range ({span(bounds, unit)})"

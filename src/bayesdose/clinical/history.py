@@ -150,7 +150,9 @@ def output_unit(model: Model, output: int) -> str:
 def missing_error(missing: Mapping[str, Iterable[str]]) -> InputError:
     """Return one error for all that the record lacks, from what each model lacks."""
     lacks = {name: sorted(keys) for name, keys in missing.items()}
-    every = sorted({key for keys in lacks.values() for key in keys})
+    # What only a more demanding model lacks is listed under that model alone.
+    least = [keys for keys in lacks.values() if not any({*x} < {*keys} for x in lacks.values())]
+    every = sorted({key for keys in least for key in keys})
     by_model = "; ".join(f"{name} needs {', '.join(keys)}" for name, keys in lacks.items())
     problem = f"no model can run without {', '.join(every)}"
     return InputError("Patient file", problem, f"Add what is missing to the record: {by_model}")

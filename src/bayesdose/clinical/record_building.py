@@ -91,7 +91,7 @@ def _level(entry: LevelEntry, index: int, drug: str, clock: WardClock, where: st
         value, unit = convert(value, unit, "mg/L", place, MOLAR_MASS.get(drug)), "mg/L"
     reason = None if (entry.exclude or "no").lower() in ("no", "false", "0") else entry.exclude
     if reason and reason.lower() in ("yes", "true", "1"):
-        remedy = 'Write the reason, as in exclude = "drawn from the infusion line"'
+        remedy = 'Write the reason (in a file: exclude = "drawn from the infusion line")'
         raise InputError(f"{where}.exclude", "it gives no reason", remedy)
     if reason and entry.include:
         raise InputError(where, "the level is both included and excluded", "Keep one")

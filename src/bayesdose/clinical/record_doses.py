@@ -210,7 +210,9 @@ class DoseReader:
             return None
         value = quantity(text, unit, where, MOLAR_MASS.get(self.drug))
         if not (1e-9 < value < 1e9 or (zero and value == 0)):
-            remedy = "Correct it. For a dose that was not given, write missed = true"
+            remedy = (
+                "Correct it. Mark a dose that was not given as missed (in a file: missed = true)"
+            )
             raise InputError(
                 where, f"{text} cannot be right", remedy if unit == "mg" else "Correct it"
             )

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
+from bayesdose.clinical.record_file import MAX_ENTRIES
 from bayesdose.errors import InputError
 from bayesdose.findings import Finding, Severity
 
@@ -26,6 +27,10 @@ class Imported:
 
     def add(self, kind: str, entry: Entry, place: str) -> None:
         entries = self.document.setdefault(kind, [])
+        if len(entries) == MAX_ENTRIES:
+            raise InputError(
+                place, f"there are over {MAX_ENTRIES:,} {kind}", "Keep only one course"
+            )
         entries.append({key: value for key, value in entry.items() if value not in (None, "")})
         self.places[f"{kind}[{len(entries)}]"] = place
 
@@ -50,12 +55,17 @@ def some(names: Collection[str], most: int = 8) -> str:
     return f"{shown} and {len(names) - most} more" if len(names) > most else shown
 
 
+def which(kind: str) -> str:
+    option = "patient-id" if kind == "patient" else kind
+    return f"Export only one {kind}, or say which is meant (option: --{option})"
+
+
 def choose_one(found: Collection[str], wanted: str | None, kind: str, where: str) -> str | None:
     """Return the wanted patient or drug, or else the only one. They are never mixed."""
     if wanted is None:
         if len(found) > 1:
             problem = f"it holds more than one {kind}: {some(found)}"
-            raise InputError(where, problem, f"Say which {kind} is meant, or export only that one")
+            raise InputError(where, problem, which(kind))
         return next(iter(found), None)
     if found and wanted not in found:
         problem = f"it holds no {kind} {wanted!r}, only {some(found)}"

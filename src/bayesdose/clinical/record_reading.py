@@ -20,6 +20,7 @@ from bayesdose.tables.clock import day_first
 from bayesdose.tables.text import decode, read_bytes
 
 MAX_BYTES = 20_000_000
+MAX_ROW_CHARACTERS = 5_000_000
 MAX_LINES = 50_000
 
 RecordSource = str | PathLike[str] | Mapping[str, Any] | Record
@@ -58,9 +59,7 @@ def read_record(
     imported = _import(content, where, timezone, drug, patient_id, folder)
     for key, example in (("drug", "vancomycin"), ("timezone", "Europe/London")):
         if key not in imported.document:
-            remedy = (
-                f"State it in the file, as in `{key}: {example}` above the header, or give --{key}"
-            )
+            remedy = f"State it above the entries, as in `{key}: {example}` (option: --{key})"
             raise InputError(where, f"it does not name its {key}", remedy)
     try:
         record = build_record(imported.document, where, now)
@@ -104,7 +103,10 @@ def _import(
     elif "resourceType" in content:
         from bayesdose.clinical.fhir.importing import read_bundle
 
-        imported = read_bundle(content, where, timezone, drug, patient_id)
+        try:
+            imported = read_bundle(content, where, timezone, drug, patient_id)
+        except RecursionError:
+            raise InputError(where, "it is nested too deeply", "Export a flat bundle") from None
     else:
         imported = _from_document(content, where, timezone, drug, folder)
 
@@ -138,9 +140,12 @@ def _from_rows(content: bytes | str, where: str, drug: str | None, patient: str 
         )
     if not content.strip():
         raise InputError(where, "it is empty", "Give a patient file, a spreadsheet or a bundle")
-    if content.lstrip().startswith(("<", "[")):
+    if content.lstrip().startswith(("<", "[", "```", "//")):
         remedy = "Give a FHIR bundle or a patient file as one JSON object, or use TOML or a sheet"
-        raise InputError(where, "it is XML or a bare list, which is not read", remedy)
+        raise InputError(where, "it starts as XML, a list, a code fence or a comment", remedy)
+    if len(content) > MAX_ROW_CHARACTERS:
+        problem = f"it has over {MAX_ROW_CHARACTERS:,} characters"
+        raise InputError(where, problem, "Keep only one course")
     if max(content.count("\n"), content.count("\r")) > MAX_LINES:
         raise InputError(where, f"it has over {MAX_LINES:,} lines", "Keep only one course")
     if record_sheet.has_header(content):

@@ -13,6 +13,7 @@ from bayesdose.errors import InputError
 from bayesdose.tables.clock import day_first, moment_parts, parse_date, parse_moment, split_moment
 from bayesdose.tables.numbers import is_missing, parse_number, quoted, split_number
 from bayesdose.tables.table import HEADER_ROWS, Table
+from bayesdose.units import convertible
 
 MAX_ROWS = 4 * MAX_ENTRIES
 TIME_ROLES = {"date", "time", "dose_time", "sample_time"}
@@ -22,6 +23,8 @@ _NO = ("no", "n", "false", "0")
 _DONE = ("given", "administered", "completed", "complete", "done", "new bag", "final", "resulted")
 _DOSE_ONLY = {"over", "every", "count", "additional"}
 _LABS: tuple[str, ...] = ("creatinine", "weight", "height")
+_TOTAL = re.compile(r"(grand |sub)?totals?:?", re.I)
+_CLINICAL = re.compile(r"\d ?(mg|g|mcg)\b|dialysis|\b(crrt|cvvh)", re.I)
 _ORDERED = re.compile(rf"order|plan|due|schedul|prescri|{NOT_GIVEN.pattern}", re.I)
 _DOUBTFUL = re.compile(r"\b(part|partial|partly|stopped|interrupted|extravasat\w*|error)\b", re.I)
 
@@ -69,7 +72,16 @@ class _Sheet:
             )
         if len(table.rows) > MAX_ROWS:
             raise InputError(table.where, f"it has over {MAX_ROWS:,} rows", "Keep only one course")
-        self.rows = {number: self._row(number, cells) for number, cells in table.records()}
+        records = [(n, cells) for n, cells in table.records() if not _TOTAL.fullmatch(cells[0])]
+        if records and self._take_units(records[0][1]):
+            del records[0]
+        self.rows = {number: self._row(number, cells) for number, cells in records}
+        # Dates that were saved with a time of 00:00 say nothing of the time of day.
+        self.dates_have_times = not roles & TIME_ROLES - {"date"} and any(
+            moment_parts(row["date"].text)[1].strip("0:.")
+            for row in self.rows.values()
+            if "date" in row
+        )
         dated = {*TIME_ROLES, "end", "until", "patient.birth_date"}
         self.day_first = day_first(
             row[role].text for row in self.rows.values() for role in dated & row.keys()
@@ -80,8 +92,10 @@ class _Sheet:
     def read(self, drug: str | None, patient_id: str | None) -> Imported:
         table, imported = self.table, self.imported
         for title in table.titles:
-            for fact in split_facts(title):
+            for fact in (facts := split_facts(title)):
                 imported.state(*fact, f"{table.where}, above the header")
+            if not facts and _CLINICAL.search(title):
+                imported.tell("title_not_read", f"This line is not read: {quoted(title)}.")
         for heading in table.header:
             for named in drugs_named(heading):
                 imported.state("drug", named, f"{table.where}, column {heading}")
@@ -96,6 +110,29 @@ class _Sheet:
         if unread := set(filter(None, unknown)):
             imported.tell("columns_not_read", f"These columns are not read: {some(unread)}.")
         return imported
+
+    def _take_units(self, cells: list[str]) -> bool:
+        """Read a row of units under the header, if that is what the row is."""
+        units = [cell.strip("()[] ") for cell in cells]
+        measured = [
+            unit
+            for unit, (role, _) in zip(units, self.columns, strict=True)
+            if unit and role in MEASURES.values()
+        ]
+        if (
+            not measured
+            or any(unit[:1].isdigit() for unit in units)
+            or not all(
+                any(convertible(unit, like, 1.0) for like in ("mg", "mg/L", "cm"))
+                for unit in measured
+            )
+        ):
+            return False
+        self.columns = [
+            (role, own or unit or None)
+            for (role, own), unit in zip(self.columns, units, strict=True)
+        ]
+        return True
 
     def _row(self, number: int, cells: list[str]) -> _Row:
         row: _Row = {}
@@ -288,7 +325,7 @@ class _Sheet:
         if not unit and not cell.unit:
             remedy = "Put the unit in the cell or in the heading, as in Dose (mg)"
             raise InputError(cell.place, f"{number} has no unit", remedy)
-        clock = re.fullmatch(r"(\d{1,3}):([0-5]\d)(:00)?", cell.text)
+        clock = re.fullmatch(r"(\d{1,3}):([0-5]\d)(:00(\.0+)?)?", cell.text)
         if clock and (cell.unit or "").lower().startswith("h"):
             return f"{int(clock[1]) * 60 + int(clock[2])} min"
         digits = number.lstrip("<>=≤≥ ")
@@ -300,6 +337,8 @@ class _Sheet:
         if cell is None:
             raise InputError(place, "it has no time", "Give the date and the time of day")
         day, clock = moment_parts(cell.text)
+        if day and cell is row.get("date") and not clock.strip("0:.") and not self.dates_have_times:
+            raise InputError(place, "it has no time of day", "Give it, as in 20:00")
         if "date" in row and cell is not row["date"] and not day:
             date = parse_date(row["date"].text, row["date"].place, self.day_first)
             moment = parse_moment(f"{date} {cell.text}", cell.place)

@@ -86,7 +86,7 @@ def read_lines(text: str, where: str) -> Imported:
     """Read one dose, result or fact to a line."""
     lines = {
         number: line
-        for number, written in enumerate(text.splitlines(), 1)
+        for number, written in enumerate(re.split(r"\r\n?|\n", text), 1)
         if (line := " ".join(written.split()).strip(" ,;|")) and not line.startswith("#")
     }
     order, imported = day_first(lines.values()), Imported()

@@ -1,6 +1,7 @@
 """The words by which wards name the parts of a record, in headings and in typed lines."""
 
 import re
+import unicodedata
 from itertools import zip_longest
 
 from bayesdose.clinical.drugs import drugs_named
@@ -88,6 +89,7 @@ NOT_GIVEN = re.compile(
 
 def role_of(heading: str) -> tuple[str | None, str | None]:
     """Return the role and unit of a heading such as `Vancomycin level (mg/L)` or `dose_mg`."""
+    heading = unicodedata.normalize("NFKC", heading[:200])
     name, unit = split_heading(heading.strip().rstrip(":?"))
     if name not in _ROLES and not unit and (parts := _TRAILING_UNIT.fullmatch(heading.strip())):
         name, unit = split_heading(parts[1])[0], parts[2].replace("_", "/")
@@ -114,20 +116,29 @@ def split_facts(line: str) -> list[tuple[str, str]]:
 
 
 def _fact(line: str) -> tuple[str, str] | None:
-    parts = re.fullmatch(r"([^:=]{1,40})[:=]\s*(\S.*)", line.strip().lstrip("# "))
+    marked = re.fullmatch(r"([^:=]{1,40})[:=]\s*(\S.*)", line.strip())
     words = line.split()
-    splits = [(parts[1], parts[2])] if parts else []
+    splits = [(marked[1], marked[2])] if marked else []
     # Two cells of a sheet arrive with only a space between them.
     splits += [(" ".join(words[:n]), " ".join(words[n:])) for n in (4, 3, 2, 1) if words[n:]]
-    for label, value in splits:
-        role, unit = role_of(label)
+    for label, written in splits:
+        (role, unit), value = role_of(label), written.strip(' "')
         key = f"patient.{role}" if role in ("weight", "height", "creatinine") else role
-        # Without a colon, a title such as `Patient record` must not be taken for a fact.
-        loose = label.upper() in ("PATIENT", "SUBJECT", "NAME", "MEDICATION", "DRUG", "MEDICINE")
-        marked = parts is not None and label == parts[1]
-        if loose and not marked and not (key == "drug" and drugs_named(value)):
+        if key is None or not (key.startswith("patient.") or key in FACTS.values()):
             continue
-        if key and (key.startswith("patient.") or key in FACTS.values()):
-            value = value.strip(' "')
+        if key == "patient.id" and label.strip().upper() == "PATIENT" and " " in value:
+            key = "patient.name"
+        if (marked and label == marked[1]) or _looks_like(key, value):
             return key, f"{value} {unit}" if unit and value[-1:].isdigit() else value
     return None
+
+
+def _looks_like(key: str, value: str) -> bool:
+    """Without a colon, a title such as `Weight based dosing` must not be taken for a fact."""
+    if key == "drug":
+        return len(value.split()) == 1 and bool(drugs_named(value))
+    if key == "patient.id":
+        return " " not in value and any(map(str.isdigit, value))
+    if key.endswith(("weight", "height", "creatinine", "age", "mic", "now", "birth_date")):
+        return bool(re.match(r"\d|\w+\.? \d", value))
+    return key != "patient.name"

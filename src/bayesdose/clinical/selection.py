@@ -83,16 +83,15 @@ def select_models(record: Record, named: Sequence[Model] | None = None) -> Selec
 def _library(drug: str) -> Sequence[Model]:
     models = [model for model in library_models(drug) if model.drug == drug]
     if not models:
-        remedy = (
-            f"{suggest(drug, library_drugs())}. For another drug, name a model file with --model"
-        )
+        other = "For another drug, name your own model (option: --model)"
+        remedy = f"{suggest(drug, library_drugs())}. {other}"
         raise InputError("Patient file, drug", f"the library has no model of {drug}", remedy)
     if not any(model.advice and model.evidence == _TRUSTED for model in models):
         usable = ", ".join(model.name for model in models if model.advice)
         raise InputError(
             "Patient file, drug",
             f"no model of {drug} is attested well enough to be chosen by default",
-            f"Name one with --model: {usable + ', or ' if usable else ''}your own model file",
+            f"Name one (option: --model): {usable + ', or ' if usable else ''}your own",
         )
     return models
 
@@ -130,7 +129,7 @@ def _other_conditions(model: Model, record: Record) -> str | None:
 def _why(cover: Coverage, named: bool) -> str:
     conditions = [f"the record states {words(name)}" for name in cover.model.studied.requires]
     grounds = ["it was named"] if named else [_TRUSTED, *conditions]
-    return "; ".join([*grounds, *cover.inside])
+    return "; ".join(grounds + [f"it covers {', '.join(cover.inside)}"] * bool(cover.inside))
 
 
 def _listed(cover: Coverage) -> str:

@@ -179,6 +179,7 @@ def test_an_impossible_value_declines(record, keys):
         (labs("creatinine", "2.0 mg/dL", "1.4 mg/dL"), {"creatinine_falling": "note"}),
         (labs("creatinine", "0.3 mg/dL"), {"creatinine_low": "note"}),
         (labs("weight", "72 kg", "95 kg"), {"unusual_change": "warning"}),
+        ({"labs": [{"time": "2025-01-01 08:00", "weight": "72 kg"}]}, {"weight_old": "warning"}),
         ({"patient": {"weight": "180 kg"}}, {"unusual_value": "warning"}),
         ({"patient": {"other_drugs": "Piperacillin-tazobactam"}}, {"nephrotoxin": "note"}),
         ({"now": "2026-03-01 08:00"}, {"stale_record": "warning", "creatinine_old": "warning"}),
@@ -199,3 +200,10 @@ def test_a_series_entered_twice_is_reported_briefly(record):
     found = [x for x in check_record(record(doses=[series] * 2)) if x.code == "duplicate_dose"]
     assert len(found) == 11
     assert found[-1].message.startswith("190 more")
+
+
+def test_the_error_leads_with_the_least_that_would_serve(record):
+    with pytest.raises(
+        InputError, match=r"without creatinine\. .*hughes-2024 needs creatinine, height"
+    ):
+        assess(record(patient={"height": None}, labs=[]))

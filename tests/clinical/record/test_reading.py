@@ -1,5 +1,6 @@
 import io
 import json
+import re
 from datetime import datetime, time
 
 import pytest
@@ -65,6 +66,13 @@ FORMS = {
     "drug in headings": SHEET.replace("Dose (mg)", "Vancomycin (mg)").replace(
         "Level", "Vanc level"
     ),
+    "units row": FACTS
+    + "Date,Time,Dose,Over,Level,Creatinine\n,hh:mm,mg,(h),mg/L,mg/dL\n"
+    + "".join(BODY),
+    "total row": SHEET + "Total,,5750,,,\n",
+    "wide brackets": FACTS + ROWS.replace("(", "（").replace(")", "）"),
+    "titles that start like facts": "Weight based dosing\nPatient: Ann Other\nMRN: 12\n" + SHEET,
+    "dates saved as midnight": FACTS + re.sub(r"(-\d\d),", r"\1 00:00:00,", ROWS),
     "long": FACTS + LONG,
     "lines": FACTS + LINES,
 }
@@ -163,10 +171,14 @@ B2,vancomycin,2026-02-09 10:00,500 mg,50
         (FACTS + "11 Feb 2026 07:30 1.2 mg/dL", "line 6.*unclear"),
         (FACTS + "11 Feb 2026 1000 mg", "line 6.*no time of day"),
         (FACTS + "07:30 level 20 mg/L", "line 6.*no date"),
+        (SHEET.replace("2026-02-10,08:00", "2026-02-10 00:00:00,"), "row 10.*no time of day"),
+        (FACTS + "Date,Dose\n2026-02-10 00:00,1 g\n", "row 7.*no time of day"),
         ("", "empty"),
+        pytest.param("1 Feb 2026 08:00 1 g\n" * 5001, "over 5,000 doses", id="doses"),
+        pytest.param("x" * 5_000_001, "5,000,000 characters", id="characters"),
         ("<Bundle/>", "XML"),
-        ("x\n" * 50_001, "50,000 lines"),
-        ('{"drug":' + "[" * 5000, "nested"),
+        pytest.param("x\n" * 50_001, "50,000 lines", id="lines"),
+        pytest.param('{"drug":' + "[" * 5000, "nested", id="nesting"),
     ],
 )
 def test_what_cannot_be_read_safely_names_its_cause(read, text, words):
@@ -233,3 +245,7 @@ def test_typed_doses(line, entry):
 def test_a_typed_dose_is_never_half_read(line):
     with pytest.raises(InputError):
         parse_dose_line(line)
+
+
+def test_a_dose_in_a_title_is_not_passed_over_in_silence(read):
+    assert [x.code for x in read("2 g given in emergency\n" + SHEET).findings] == ["title_not_read"]

@@ -33,6 +33,11 @@ class Resource:
         return str(self.raw["resourceType"])
 
     @cached_property
+    def size(self) -> int:
+        """The characters in it, apart from its narrative."""
+        return sum(len(str(part)) for key, part in self.raw.items() if key != "text")
+
+    @cached_property
     def value(self) -> Any:
         """The checked resource. Checking waits, so that a fault in an unread one does no harm."""
         try:

@@ -25,6 +25,7 @@ from bayesdose.clinical.record_draft import Entry, Imported
 from bayesdose.errors import InputError
 from bayesdose.units import convert, convertible
 
+_LARGEST_MEDICATION = 20_000
 _BY_MOUTH = re.compile(r"\b(oral|capsules?|tablets?)\b", re.IGNORECASE)
 
 
@@ -46,6 +47,11 @@ def product(bundle: Bundle, resource: Resource, drug: str | None) -> Product:
         names.append(reference.display)
         target = bundle.find(reference.reference, resource)
         if target and target.kind == "Medication":
+            # One medication is read again for each dose, so its size multiplies the work.
+            if target.size > _LARGEST_MEDICATION:
+                raise InputError(
+                    target.place, "it is too large for a medication", "Export it plainly"
+                )
             concepts += [target.value.code, target.value.form]
             for ingredient in target.value.ingredient or ():
                 item = _ingredient(bundle, ingredient, target, resource)

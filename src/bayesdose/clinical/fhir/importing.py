@@ -10,7 +10,7 @@ from bayesdose.clinical.fhir import codes
 from bayesdose.clinical.fhir.bundle import Bundle, Resource, concept_codes, concept_text
 from bayesdose.clinical.fhir.doses import Product, add_dose, product
 from bayesdose.clinical.fhir.results import add_result, analyte, may_matter
-from bayesdose.clinical.record_draft import LISTS, Imported, choose_one, some
+from bayesdose.clinical.record_draft import LISTS, Imported, choose_one, some, which
 from bayesdose.errors import InputError
 
 _CLINICAL = ("MedicationAdministration", "MedicationRequest", "Observation", "Procedure")
@@ -90,7 +90,7 @@ def _one_patient(
         lack = "no patient" + (f" {wanted!r}" if wanted else "")
         found = f": {some(labels)}" if labels else ""
         problem = f"it holds {'more than one patient' if matches else lack}{found}"
-        raise InputError(where, problem, "Say which patient is meant, or export only that one")
+        raise InputError(where, problem, which("patient"))
     (chosen,) = matches
     for resource, owner in owners.items():
         if owner is None and len(everyone) > 1:
