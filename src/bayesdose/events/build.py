@@ -145,6 +145,9 @@ def append(
     joined: Columns = {
         name: np.concatenate([getattr(events, name), added[name]])[order] for name in _COLUMNS
     }
+    if events.filled is not None:
+        gaps = np.tile(np.array([name not in given for name in names]), (places.size, 1))
+        joined["filled"] = np.concatenate([events.filled, gaps])[order]
     return replace(events, starts=events.starts + count * np.arange(subjects + 1), **joined)
 
 
@@ -152,10 +155,15 @@ def select(events: Events, subjects: int | Sequence[int] | Ints) -> Events:
     """Return these subjects, in this order. One may be named more than once."""
     chosen = np.atleast_1d(np.asarray(subjects, dtype=np.int64))
     chosen = np.where(chosen < 0, chosen + len(events.ids), chosen)
-    counts = events.starts[chosen + 1] - events.starts[chosen]
+    return prefixes(events, chosen, events.starts[chosen + 1])
+
+
+def prefixes(events: Events, subjects: Ints, ends: Ints) -> Events:
+    """Return these subjects, each up to a row of `events`. One may be named more than once."""
+    counts = ends - events.starts[subjects]
     starts = _starts(counts)
-    rows = np.arange(starts[-1]) + np.repeat(events.starts[chosen] - starts[:-1], counts)
-    return _take(events, rows, tuple(events.ids[index] for index in chosen.tolist()), starts)
+    rows = np.arange(starts[-1]) + np.repeat(events.starts[subjects] - starts[:-1], counts)
+    return _take(events, rows, tuple(events.ids[index] for index in subjects.tolist()), starts)
 
 
 def keep_rows(events: Events, keep: Bools) -> Events:
@@ -170,6 +178,10 @@ def concatenate(parts: Sequence[Events]) -> Events:
     columns: Columns = {
         name: np.concatenate([getattr(part, name) for part in parts]) for name in _COLUMNS
     }
+    if any(part.filled is not None for part in parts):
+        columns["filled"] = np.concatenate(
+            [np.zeros(p.covariates.shape, bool) if p.filled is None else p.filled for p in parts]
+        )
     return Events(
         ids=tuple(id for part in parts for id in part.ids),
         starts=_starts(np.concatenate([np.diff(part.starts) for part in parts])),
@@ -245,4 +257,5 @@ def _starts(counts: Ints) -> Ints:
 
 def _take(events: Events, rows: Ints, ids: tuple[str, ...], starts: Ints) -> Events:
     columns = {name: getattr(events, name)[rows] for name in _COLUMNS}
-    return replace(events, ids=ids, starts=starts, **columns)
+    filled = None if events.filled is None else events.filled[rows]
+    return replace(events, ids=ids, starts=starts, filled=filled, **columns)

@@ -26,12 +26,18 @@ _WEIGHTY = ("AMT", "RATE", "DUR", "ADDL", "EVID", "CENS", "MDV", "DVID", "CMT", 
 
 
 def read_events(
-    source: Any, model: Model, *, where: str | None = None, fitting: bool = True
+    source: Any,
+    model: Model,
+    *,
+    where: str | None = None,
+    fitting: bool = True,
+    complete: bool = True,
 ) -> Events:
     """Read a path, a file's bytes, a data frame or a dict of columns. Events pass through.
 
     `where` names the table in errors. Without `fitting`, DV may hold what the model's residual
     error could never give, such as the zeros that stand in a table meant for simulation.
+    Without `complete`, a covariate that a subject lacks altogether is NaN, and no error.
     """
     if isinstance(source, Events):
         fits = source.covariates.shape[1] == len(model.covariates)
@@ -58,10 +64,13 @@ def read_events(
 
     time, clock = times.values[order], clocks(subject[order], doses.evid[order])
     covariates = np.empty((len(order), len(measured)))
+    filled = np.empty(covariates.shape, dtype=bool)
     for index, each in enumerate(model.covariates):
         values = measured[each.name][order]
+        filled[:, index] = np.isnan(values)
         covariates[:, index] = fill_gaps(values, time, subject[order], clock, each.between_rows)
-    _check_covered(sheet, model, ids, subject[order], order, covariates)
+    if complete:
+        _check_covered(sheet, model, ids, subject[order], order, covariates)
     if model.routes and not is_dose(doses.evid).any():
         sheet.findings.append(Finding("no-doses", "warning", "The table has no doses."))
     return Events(
@@ -71,6 +80,7 @@ def read_events(
         time=time,
         **{name: column[order] for name, column in (vars(doses) | vars(levels)).items()},
         covariates=covariates,
+        filled=filled if filled.any() else None,
         findings=tuple(sheet.findings),
         comments=_comments(sheet),
         origins=dict(zip(ids, times.origins, strict=False)),

@@ -54,6 +54,8 @@ class Events:
     censor: Ints
     # (row, covariate), in the model's order, with gaps filled by each covariate's own rule.
     covariates: Floats
+    # Which of `covariates` were such gaps. None where there were none, or it is not known.
+    filled: Bools | None = None
     # What the reader of the table wants its user to know.
     findings: tuple[Finding, ...] = ()
     # The table's comments, by source row.
