@@ -21,7 +21,7 @@ def held(model, events, scales, power):
     chains = sample_dynamic(patient, peak, start, scales, rng, kept=8000, held_power=power)
     assert chains.r_hat < 1.01
     assert (chains.power_trace == power).all()
-    return np.hstack(patient.factor @ chains.z)
+    return patient.factor @ chains.z
 
 
 @pytest.mark.parametrize("scales", ["prior", "potential"])

@@ -27,12 +27,15 @@ from bayesdose.individual.strength import STANDARD
 WARM_UP, KEPT = 1000, 550
 LOWEST_POWER, HIGHEST_POWER = 1 / 16, 4.0
 _WINDOW = 25
-_ACCEPTANCE = 0.85
+_ACCEPTANCE = 0.9
+_ATTEMPTS = 4
+# How many of the latest draws set the length of a path.
+_REMEMBERED = 600
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Chains:
-    # (iteration, dimension, chain)
+    # (dimension, draw)
     z: Floats
     power_trace: Floats
     effective: float
@@ -51,27 +54,41 @@ def sample_dynamic(
 ) -> Chains:
     """Run a chain from each column of `start`. `peak` is the mode under the standard prior."""
     potential, size = make_potential(patient, STANDARD), patient.dimensions
-    power, step, state, trace = held_power or 1.0, 0.5, start, []
+    power, step, state, seen, trace = held_power or 1.0, 0.5, start, start, []
 
     def advance(iterations: int) -> tuple[Floats, float]:
         scale = power if scales == "potential" else 1.0
         potential.powers[0] = power / scale
         root = inverse_root(scale * (peak.precision + (power / scale - 1) * np.eye(size)))
         trace.append(np.full(iterations, power))
-        return run_chains(potential, state, root, step, iterations, rng, scale)
+        # A quarter turn along the widest direction, after which a normal has forgotten its start.
+        spread = np.linalg.solve(root, seen - seen.mean(axis=1, keepdims=True))
+        widest = np.linalg.eigvalsh(spread @ spread.T / spread.shape[1]).max(initial=1.0)
+        length = math.pi / 2 * math.sqrt(widest)
+        return run_chains(potential, state, root, step, length, iterations, rng, scale)
 
     for window in range(WARM_UP // _WINDOW):
         z, acceptance = advance(_WINDOW)
-        state = z[-1]
+        state, seen = z[-1], np.hstack([seen[:, -_REMEMBERED:], _flat(z[::5])])
         # Both adaptations slow down, so that they end on an average and not on one noisy window.
         gain = min(1.0, 10 / (window + 1))
         step = min(step * math.exp(2 * gain * (acceptance - _ACCEPTANCE)), 1.0)
         if held_power is None:
             wanted = (size + 2) / (float(np.square(z).sum(axis=1).mean()) + 2)
             power = min(max(power * (wanted / power) ** (gain / 2), LOWEST_POWER), HIGHEST_POWER)
-    z, _ = advance(kept)
-    effective, r_hat = _convergence(z)
-    return Chains(z=z, power_trace=np.concatenate(trace), effective=effective, r_hat=r_hat)
+    for _ in range(_ATTEMPTS):
+        z, _acceptance = advance(kept)
+        effective, r_hat = _convergence(z)
+        if effective >= z[:, :1].size / 4 and r_hat <= 1.02:
+            break
+        # A chain has stuck where the posterior is narrow. What it drew counts as more warm-up.
+        state, seen, step = z[-1], _flat(z), step / 2
+    return Chains(z=_flat(z), power_trace=np.concatenate(trace), effective=effective, r_hat=r_hat)
+
+
+def _flat(z: Floats) -> Floats:
+    """Return (dimension, draw)."""
+    return z.transpose(1, 0, 2).reshape(z.shape[1], len(z) * z.shape[2])
 
 
 def _convergence(z: Floats) -> tuple[float, float]:

@@ -8,9 +8,7 @@ from bayesdose.arrays import Floats
 from bayesdose.engine.native import LANES, FloatPointer, Record, compiled, inner, lane_buffer
 from bayesdose.individual.potential import Potential, evaluate
 
-# The mean length of a path, in posterior SDs: a quarter turn, after which a normal is forgotten.
-_PATH = math.pi / 2
-_MOST_LEAPS = 64
+_MOST_LEAPS = 128
 
 
 class _Run(Record):
@@ -34,19 +32,21 @@ def run_chains(
     start: Floats,
     root: Floats,
     step: float,
+    length: float,
     iterations: int,
     rng: np.random.Generator,
     scale: float = 1.0,
 ) -> tuple[Floats, float]:
     """Return (iteration, dimension, chain) draws of z, and the mean chance of acceptance.
 
-    The target is exp(-scale × potential), and root @ root.T is the inverse mass matrix.
+    The target is exp(-scale × potential), and root @ root.T is the inverse mass matrix. In its
+    units, paths are about `length` long.
     """
     path = np.empty((iterations + 1, *start.shape))
     path[0] = start
     run = _Run(
         iterations=iterations,
-        leaps=min(math.ceil(_PATH / step), _MOST_LEAPS),
+        leaps=min(math.ceil(length / step), _MOST_LEAPS),
         scale=scale,
         root=np.ascontiguousarray(root),
         steps=step * rng.uniform(0.5, 1.5, (iterations, LANES)),

@@ -34,7 +34,7 @@ class Mode:
 class Diagnostics:
     method: Literal["prior", "importance", "smc", "hmc"]
     effective_draws: float
-    # How many times the likelihood was evaluated for draws.
+    # How many points were drawn in all, kept or not.
     evaluations: int
     # The number of separate modes with any weight.
     modes: int = 1

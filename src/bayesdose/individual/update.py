@@ -132,7 +132,7 @@ def _update(patient: Patient, strength: Strength, seed: Seed, draws: int) -> Pos
 
 def _update_dynamically(patient: Patient, strength: Strength, seed: Seed, draws: int) -> Posterior:
     # Imported here, so that only those who ask for it compile it.
-    from bayesdose.individual.dynamic import KEPT, WARM_UP, sample_dynamic
+    from bayesdose.individual.dynamic import KEPT, sample_dynamic
 
     assert strength.dynamic
     standard = _update(patient, STANDARD, seed, draws)
@@ -152,7 +152,7 @@ def _update_dynamically(patient: Patient, strength: Strength, seed: Seed, draws:
     diagnostics = Diagnostics(
         method="hmc",
         effective_draws=chains.effective,
-        evaluations=standard.diagnostics.evaluations + (WARM_UP + kept) * LANES,
+        evaluations=standard.diagnostics.evaluations + len(chains.power_trace) * LANES,
         modes=standard.diagnostics.modes,
         r_hat=chains.r_hat,
         power_trace=chains.power_trace,
@@ -161,12 +161,11 @@ def _update_dynamically(patient: Patient, strength: Strength, seed: Seed, draws:
     if standard.population_draw is not None:
         message = "The dynamic samplers use a fit's estimates, and leave out their uncertainty."
         findings.append(Finding("plug_in_prior", "note", message))
-    z = chains.z.transpose(1, 0, 2).reshape(patient.dimensions, count)
     return replace(
         standard,
         strength=strength,
         weights=np.full(count, 1 / count),
-        effects=patient.padded(patient.factor @ z),
+        effects=patient.padded(patient.factor @ chains.z),
         powers=np.full(count, power),
         population_draw=None,
         mode=mode,
