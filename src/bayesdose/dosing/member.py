@@ -19,11 +19,14 @@ from bayesdose.engine.structure import is_proportional
 from bayesdose.events.build import Dose, Level, Mark, append, concatenate, make_events, select
 from bayesdose.events.table import MODELLED_DURATION, MODELLED_RATE, Events, Evid, is_dose
 from bayesdose.individual.posterior import Posterior
+from bayesdose.individual.weights import resample
 
 # A few draws in the far tail may defeat the solver. They count as above every limit.
 TOLERATED_FAILURES = 0.01
 # Of areas and peaks: far finer than the draws can resolve.
 ACCURACY = 1e-4
+ODE_TOLERANCE = 1e-6
+_BANDS = 48
 
 Time = TypeVar("Time", float, Floats)
 
@@ -63,7 +66,7 @@ class Probe(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Member:
-    """Equally weighted draws of a patient whose history ends at `now_h`.
+    """Draws of a patient whose history ends at `now_h`.
 
     `changes` lists covariates that are known to change later, such as the day of a course.
     """
@@ -77,8 +80,34 @@ class Member:
     def size(self) -> int:
         return len(self.posterior.weights)
 
+    def lined_up(self, keys: Floats) -> "Member":
+        """Order the draws so that neighbours are alike in one or two keys, given as (key, draw).
+
+        Thinning along that order keeps the keys' joint distribution far better than chance would.
+        """
+        order = np.argsort(keys[0]) if len(keys) else np.arange(self.size)
+        if len(keys) > 1:
+            weights = self.posterior.weights[order]
+            band = ((np.cumsum(weights) - weights) * _BANDS).astype(np.int16)
+            # Up the second key in one band and down it in the next, so that the order never jumps.
+            inner = np.argsort(np.where(band % 2, -1, 1) * keys[1][order])
+            order = order[inner[np.argsort(band[inner], kind="stable")]]
+        return self._taking(order, self.posterior.weights[order])
+
     def thinned(self, count: int) -> "Member":
-        return replace(self, posterior=self.posterior.thinned(count))
+        """Return equally weighted draws, evenly spaced along their present order."""
+        return self._taking(resample(self.posterior.weights, count), np.full(count, 1 / count))
+
+    def _taking(self, draws: Ints, weights: Floats) -> "Member":
+        old = self.posterior
+        new = replace(
+            old,
+            weights=weights,
+            effects=old.effects[draws],
+            powers=old.powers[draws],
+            population_draw=None if old.population_draw is None else old.population_draw[draws],
+        )
+        return replace(self, posterior=new)
 
     @cached_property
     def events(self) -> Events:
@@ -180,7 +209,7 @@ class Member:
 
     def _probe(self, events: Events, probes: Sequence[tuple[Probe, ...]]) -> Floats:
         """Run each subject's probes, with one engine call for all subjects that share them."""
-        simulator = Simulator(self.posterior.model, events)
+        simulator = Simulator(self.posterior.model, events, ODE_TOLERANCE)
         population, effects = self.posterior.cases(simulator)
         sharing: dict[tuple[Probe, ...], list[int]] = defaultdict(list)
         for subject, asked in enumerate(probes):

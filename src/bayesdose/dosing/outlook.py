@@ -15,8 +15,8 @@ from bayesdose.individual.averaging import Average
 from bayesdose.individual.posterior import Posterior
 
 DRAWS = 4096
-# A nonlinear model takes a fixed point of its equations for every regimen and draw.
-NONLINEAR_DRAWS = 2048
+# Effects between occasions are drawn at random, not evenly, so it takes more to settle a chance.
+OCCASION_DRAWS = 16384
 # How long after a course its cumulative AUC goes on counting, as a multiple of the course.
 WASHOUT = 10.0
 _INSTANT_H = 1e-5
@@ -43,7 +43,9 @@ class Outlook:
         scales, first = scales or Scales(), posteriors[0]
         last_row = first.events.starts[first.subject + 1] - 1
         now_h = float(first.events.time[last_row]) * scales.hours_per_unit
-        members = [Member(posterior, now_h, scales) for posterior in posteriors]
+        members = [
+            Member(each, now_h, scales).lined_up(each.effects[:, :2].T) for each in posteriors
+        ]
         weights = np.ones(1) if isinstance(source, Posterior) else source.weights
         return cls.mix(members, weights, now_h, draws)
 
@@ -51,9 +53,10 @@ class Outlook:
     def mix(
         cls, members: Sequence[Member], weights: Floats, ready_h: float, draws: int | None = None
     ) -> Self:
+        """Thin members whose draws are lined up."""
         if draws is None:
-            linear = all(member.proportional(None) for member in members)
-            draws = DRAWS if linear else NONLINEAR_DRAWS
+            effects = (effect for member in members for effect in member.posterior.model.effects)
+            draws = OCCASION_DRAWS if any(effect.per for effect in effects) else DRAWS
         edges = np.rint(np.cumsum(weights) / np.sum(weights) * draws).astype(int)
         counts = np.diff(edges, prepend=0).tolist()
         return cls(tuple(m.thinned(n) for m, n in zip(members, counts, strict=True) if n), ready_h)

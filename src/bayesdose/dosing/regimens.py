@@ -40,7 +40,7 @@ class Regimen:
     def __str__(self) -> str:
         if self.continuous:
             return f"{plain_number(self.daily_mg)} mg a day by continuous infusion"
-        return f"{plain_number(self.amount_mg)} mg every {self.interval_h:g} h"
+        return f"{plain_number(self.amount_mg)} mg every {span_words(self.interval_h)}"
 
     def same_order(self, other: "Regimen") -> bool:
         """Whether both give the same dose at the same interval, whatever the infusion time."""
@@ -150,6 +150,13 @@ class Formulary:
 def plain_number(value: float) -> str:
     """Write a dose with a leading zero, and with no trailing zero or exponent."""
     return f"{float(f'{value:.6g}'):.12f}".rstrip("0").rstrip(".")
+
+
+def span_words(hours: float) -> str:
+    if hours > 3 * DAY_H and hours % DAY_H == 0:
+        days = hours / DAY_H
+        return f"{days / 7:g} weeks" if days > 7 and days % 7 == 0 else f"{days:g} days"
+    return f"{hours:g} h"
 
 
 def exceeds(value: float, limit: float) -> bool:

@@ -136,13 +136,14 @@ def advise(
     estimate = Estimate(
         record=history,
         protocol=protocol,
+        formulary=formulary,
         histories=assessment.histories,
         strength=strength,
         seed=seed,
     )
-    bedside = Bedside(estimate, formulary, current_regimen(record, protocol.intervals_h))
+    bedside = Bedside(estimate, current_regimen(record, protocol.intervals_h))
     try:
-        found = surprises(estimate, formulary, bedside.current)
+        found = surprises(estimate, bedside.current)
         advice = _with(
             advice,
             review.posterior_findings(estimate, found),

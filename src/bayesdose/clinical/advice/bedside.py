@@ -32,12 +32,15 @@ class Bedside:
     """Any number of threads may ask at once."""
 
     estimate: Estimate
-    formulary: Formulary
     current: Regimen | None
 
     @property
     def protocol(self) -> Protocol:
         return self.estimate.protocol
+
+    @property
+    def formulary(self) -> Formulary:
+        return self.estimate.formulary
 
     @property
     def models(self) -> tuple[Model, ...]:
@@ -128,7 +131,7 @@ class Bedside:
     def next_level(self, option: Option) -> NextLevel | None:
         """Return the best time for a level on this regimen, or None if no time is feasible."""
         best = max(score.p_within for score in self.allowed)
-        return next_level(self.estimate, self.formulary, self._course(option), best)
+        return next_level(self.estimate, self._course(option), best)
 
     def schedule(
         self, first: datetime, interval_h: float, level: float, applies: Applies, count: int = 4
@@ -143,7 +146,7 @@ class Bedside:
     def schedule_at(self, times: Sequence[datetime], level: float, applies: Applies) -> Schedule:
         """Choose a dose for each time but the last, which only ends the last interval."""
         moments = [self._moment(time) for time in times]
-        return make_schedule(self.estimate, self.formulary, moments, level, applies)
+        return make_schedule(self.estimate, moments, level, applies)
 
     @cached_property
     def allowed(self) -> list[Score]:

@@ -26,7 +26,7 @@ def two_level(record: Record) -> tuple[TwoLevel | None, list[Finding]]:
         for level in record.used_levels
         if level.unit == "mg/L" and not level.censor and record.dose_before(level.time)
     ]
-    if len(levels) < 2:
+    if len(levels) < 2 or not any(dose.route == "iv" or dose.duration_h for dose in record.given):
         return None, []
     pairs = [
         (first, second)

@@ -7,6 +7,8 @@ from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Self
 
+import numpy as np
+
 from bayesdose.clinical.covariates import derive
 from bayesdose.clinical.history import History, build_history, output_unit, route_index
 from bayesdose.clinical.protocol import Protocol
@@ -14,7 +16,8 @@ from bayesdose.clinical.quantities import Course
 from bayesdose.clinical.record import HOUR, Dose, Record
 from bayesdose.dosing.member import Member, Reading, Scales
 from bayesdose.dosing.outlook import Outlook
-from bayesdose.dosing.regimens import DAY_H
+from bayesdose.dosing.regimens import DAY_H, Formulary
+from bayesdose.dosing.targets import AUC24, TROUGH
 from bayesdose.errors import InputError, suggest
 from bayesdose.events.build import hide_levels
 from bayesdose.individual.averaging import Average, average
@@ -27,6 +30,10 @@ from bayesdose.units import MOLAR_MASS, convert, convertible
 _QUARTER = timedelta(minutes=15)
 _FORESEEN_H = 7 * DAY_H
 SKETCH_DRAWS = 512
+_DRAWS, _FITTED_DRAWS, _DYNAMIC_DRAWS = 8000, 32000, 16000
+_VARIED_DRAWS = 2000
+# The one is all or nothing in most draws, and the other is slow to compute.
+_POOR_KEYS = ("time_above", "cumulative_auc")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -35,10 +42,12 @@ class Estimate:
 
     record: Record
     protocol: Protocol
+    formulary: Formulary
     histories: tuple[History, ...]
     strength: Strength
     seed: int
-    effective_draws: int = 2000
+    # Set for a rough estimate. The default is enough to settle each chance to about 0.003.
+    effective_draws: int | None = None
 
     @property
     def models(self) -> tuple[Model, ...]:
@@ -50,7 +59,7 @@ class Estimate:
         settings = {"strength": self.strength, "seed": self.seed, "key": "patient"}
         return average(
             [
-                update(each.model, each.events, draws=self.effective_draws, **settings)
+                update(each.model, each.events, draws=self._draws(each.model), **settings)
                 for each in self.histories
             ]
         )
@@ -79,7 +88,7 @@ class Estimate:
     def doses_end_h(self) -> float:
         """When the course ends, if the target is a total over a course of fixed length."""
         lengths = [m.at for m in self.protocol.target.measures if m.kind == "cumulative_auc"]
-        return min(lengths, default=math.inf) + (0.0 if self.record.given else self.outlook.ready_h)
+        return min(lengths, default=math.inf) + (0.0 if self.record.given else self._ready_h)
 
     @cached_property
     def sketch(self) -> Outlook:
@@ -87,16 +96,46 @@ class Estimate:
         return self.outlook_of(SKETCH_DRAWS)
 
     def outlook_of(self, draws: int | None) -> Outlook:
+        return Outlook.mix(self._lined_up, self.average.weights, self._ready_h, draws)
+
+    @cached_property
+    def _ready_h(self) -> float:
         now = self.record.now
-        ready = now + (datetime.min.replace(tzinfo=UTC) - now) % _QUARTER
         # A pump's rate can change at once, and must, or the curve would show a gap.
-        ready = now if any(dose.running for dose in self.record.doses) else ready
-        return Outlook.mix(self.members, self.average.weights, self.hours(ready), draws)
+        if any(dose.running for dose in self.record.doses):
+            return self.hours(now)
+        return self.hours(now + (datetime.min.replace(tzinfo=UTC) - now) % _QUARTER)
+
+    @cached_property
+    def _lined_up(self) -> list[Member]:
+        """Order the draws by what one modest regimen does in them, as the target measures it."""
+        if self.effective_draws:
+            return [each.lined_up(each.posterior.effects[:, :2].T) for each in self.members]
+        modest = self.formulary.regimen(self.formulary.amounts_mg[0], self.protocol.intervals_h[0])
+        judged = [m for m in self.protocol.target.measures if m.kind not in _POOR_KEYS]
+        measures = list(dict.fromkeys([*judged, AUC24, TROUGH]))[:2]
+        lined_up = []
+        for member in self.members:
+            keys = Outlook((member,), self._ready_h).exposures([modest], measures)
+            lined_up.append(member.lined_up(np.concatenate(list(keys.values()))))
+        return lined_up
+
+    def _draws(self, model: Model) -> int:
+        if self.effective_draws or self.strength.dynamic:
+            return self.effective_draws or _DYNAMIC_DRAWS
+        # A fit's own draws add a scatter that only numbers can average out.
+        return _FITTED_DRAWS if model.draws else max(_DRAWS // len(self.histories), _DRAWS // 2)
 
     def varied(self, record: Record, strength: Strength | None = None) -> Self:
         """Return the estimate from another version of the record, under the same models."""
         histories = tuple(build_history(record, model) for model in self.models)
-        return replace(self, record=record, histories=histories, strength=strength or self.strength)
+        return replace(
+            self,
+            record=record,
+            histories=histories,
+            strength=strength or self.strength,
+            effective_draws=_VARIED_DRAWS,
+        )
 
     def hours(self, time: datetime) -> float:
         return (time.astimezone(UTC) - self._origin) / HOUR

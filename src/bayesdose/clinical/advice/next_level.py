@@ -10,25 +10,27 @@ from bayesdose.clinical.advice.results import NextLevel
 from bayesdose.clinical.kidney import creatinine_trend
 from bayesdose.clinical.protocol import Sampling
 from bayesdose.dosing import sampling_time
-from bayesdose.dosing.regimens import CONTINUOUS_H, DAY_H, Administration, Course, Formulary
+from bayesdose.dosing.regimens import CONTINUOUS_H, DAY_H, Administration, Course, span_words
 
 _CANDIDATES = 24
+_WEEKLY_H = 6 * DAY_H
 _BEFORE_DOSE_H = 0.5
 # Times whose chances are this close are equally good, and then the soonest is best.
 _AS_GOOD = 0.01
 _WIDEST_WINDOW_H = 2.0
 
 
-def next_level(
-    estimate: Estimate, formulary: Formulary, course: Course, p_best: float
-) -> NextLevel | None:
+def next_level(estimate: Estimate, course: Course, p_best: float) -> NextLevel | None:
     """`p_best` is the best chance of any regimen without a further level."""
     outlook, sampling = estimate.sketch, estimate.protocol.sampling
     trend = creatinine_trend(estimate.record)
     # A level cannot wait while the kidneys are changing, or while doses are being held.
     urgent = bool(trend and trend.rising)
     end_h = outlook.now_h + min(sampling.within_h, DAY_H if urgent else np.inf)
-    if course.pause_h >= formulary.pause_step_h:
+    if course.regimen.interval_h > _WEEKLY_H and not urgent:
+        # With doses weeks apart, the level that matters is the one before the next.
+        end_h = max(end_h, course.start_h + (course.start_h < end_h) * course.regimen.interval_h)
+    if course.pause_h >= estimate.formulary.pause_step_h:
         end_h = min(end_h, course.start_h)
     end_h = min(end_h, max(estimate.doses_end_h, outlook.now_h + DAY_H / 2))
     plan = course.doses(min(end_h + DAY_H, estimate.doses_end_h))
@@ -41,7 +43,7 @@ def next_level(
     if not times_h:
         return None
     p_without, chances = sampling_time.expected_chances(
-        outlook, plan, np.array(times_h), formulary.regimens(), estimate.protocol.target
+        outlook, plan, np.array(times_h), estimate.formulary.regimens(), estimate.protocol.target
     )
     good = [i for i, chance in enumerate(chances.tolist()) if chance >= chances.max() - _AS_GOOD]
     # A trough is the draw that wards get right most often.
@@ -113,4 +115,4 @@ def _description(estimate: Estimate, time_h: float, doses: Sequence[Administrati
     if following and following.time_h - time_h <= _WIDEST_WINDOW_H:
         return f"before the dose of {estimate.clock(following.time_h):%H:%M}"
     given = estimate.clock(last.time_h)
-    return f"{round(time_h - last.time_h, 1):g} h after the dose of {given.day} {given:%b %H:%M}"
+    return f"{span_words(round(time_h - last.time_h, 1))} after the dose of {given.day} {given:%b %H:%M}"

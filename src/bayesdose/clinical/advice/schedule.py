@@ -12,7 +12,7 @@ from bayesdose.clinical.advice.results import Schedule, ScheduledDose
 from bayesdose.clinical.record import HOUR
 from bayesdose.dosing import schedule
 from bayesdose.dosing.ranking import summaries
-from bayesdose.dosing.regimens import DAY_H, Formulary
+from bayesdose.dosing.regimens import DAY_H
 from bayesdose.dosing.schedule import Applies
 from bayesdose.errors import InputError
 
@@ -31,11 +31,11 @@ def clock_times(first: datetime, interval_h: float, count: int, zone: tzinfo) ->
 
 def make_schedule(
     estimate: Estimate,
-    formulary: Formulary,
     times: Sequence[datetime],
     level: float,
     applies: Applies,
 ) -> Schedule:
+    formulary = estimate.formulary
     outlook, times_h = estimate.sketch, [*map(estimate.hours, times)]
     check_count(len(times) - 1)
     shortest_h = min(later - earlier for earlier, later in pairwise(times_h))

@@ -17,7 +17,7 @@ from bayesdose.clinical.advice.results import Explanation, Surprise
 from bayesdose.clinical.kidney import creatinine_trend
 from bayesdose.clinical.record import HOUR, Dose, Record
 from bayesdose.dosing.ranking import rank
-from bayesdose.dosing.regimens import Formulary, Regimen
+from bayesdose.dosing.regimens import Regimen
 from bayesdose.errors import NoAnswerError
 from bayesdose.individual.bands import predict
 from bayesdose.individual.influence import influence
@@ -56,15 +56,13 @@ class _Version:
     log_rest: float = 0.0
 
 
-def surprises(
-    estimate: Estimate, formulary: Formulary, current: Regimen | None
-) -> tuple[Surprise, ...]:
+def surprises(estimate: Estimate, current: Regimen | None) -> tuple[Surprise, ...]:
     """Return the most surprising levels, worst first."""
     found: list[Surprise] = []
     rest = estimate
     # One wild level makes its sound neighbours look odd, so each is set aside in turn.
     while len(found) < _MOST_EXPLAINED and (index := _suspect(rest)) is not None:
-        if not (surprise := _Suspect(estimate, index).explain(formulary, current)):
+        if not (surprise := _Suspect(estimate, index).explain(current)):
             break
         found.append(surprise)
         rest = rest.varied(_keeping(rest.record, {*range(len(rest.record.levels))} - {index}))
@@ -104,7 +102,7 @@ class _Suspect:
         self.per_unit = estimate.in_unit(1.0, self.level.unit) or 1.0
         self.value = self.level.value * self.per_unit
 
-    def explain(self, formulary: Formulary, current: Regimen | None) -> Surprise | None:
+    def explain(self, current: Regimen | None) -> Surprise | None:
         curve, noisy, weights, below = self._expected()
         tail = 2 * {0: min(below, 1 - below), 1: below, -1: 1 - below}[self.level.censor]
         if tail >= SURPRISING:
@@ -136,7 +134,7 @@ class _Suspect:
         for code in dict.fromkeys(codes):
             own = [i for i, each in enumerate(codes) if each == code]
             version = versions[max(own, key=lambda i: logs[i])]
-            explanations.append(_explanation(version, chances[own].sum(), formulary, current))
+            explanations.append(_explanation(version, chances[own].sum(), current))
         return Surprise(
             time=self.level.time.astimezone(self.record.zone),
             value=self.value,
@@ -243,12 +241,10 @@ def _log_evidence(version: _Version) -> float:
         return -math.inf
 
 
-def _explanation(
-    version: _Version, probability: float, formulary: Formulary, current: Regimen | None
-) -> Explanation:
+def _explanation(version: _Version, probability: float, current: Regimen | None) -> Explanation:
     estimate, protocol, best = version.estimate, version.estimate.protocol, None
     if math.isfinite(_log_evidence(version)) and not estimate.average.conflict.gross:
-        outlook, regimens = estimate.outlook_of(_DRAWS), formulary.regimens()
+        outlook, regimens = estimate.outlook_of(_DRAWS), estimate.formulary.regimens()
         best = rank(
             outlook, regimens, protocol.target, current=current, cautions=protocol.cautions
         )[0]
