@@ -1,6 +1,7 @@
 """What reading and checking a record must know about particular drugs."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 
 from bayesdose.units import MOLAR_MASS
@@ -84,8 +85,8 @@ _SHORT_NAMES = {
 
 def drug_name(text: str) -> str:
     """Return one spelling for `Vancomycin HCl`, `VANCO` and the like."""
-    name = re.sub(r" (hcl|hydrochloride|sul(f|ph)ate)$", "", " ".join(text.lower().split()))
-    return _SHORT_NAMES.get(name, name)
+    name = " ".join(unicodedata.normalize("NFKC", text).lower().split()).rstrip(".")
+    return named.pop() if len(named := drugs_named(name)) == 1 else name
 
 
 def drugs_named(text: str, also: str | None = None) -> set[str]:

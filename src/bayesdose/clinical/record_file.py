@@ -126,7 +126,7 @@ class LevelEntry(Schema):
 class PatientFile(Schema):
     """A ward record. A time without an offset is on the clock of `timezone`."""
 
-    format: Literal[1] = 1
+    format: Annotated[Literal[1], BeforeValidator(lambda x: 1 if x == "1" else x)] = 1
     drug: Text = Field(examples=["vancomycin"])
     timezone: Text = Field(examples=["America/New_York"])
     now: Text | None = Field(default=None, description="The default is the present")

@@ -27,7 +27,7 @@ RecordSource = str | PathLike[str] | Mapping[str, Any] | Record
 
 _PACKED = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1")
 _DOCUMENT = re.compile(
-    r"""\A\s*+\{|^[ \t]*+(?:["']?(?:format|drug|timezone)["']?[ \t]*+=[ \t]*+["'\d“]"""
+    r"""\A\s*+\{|(?:^|\r)[ \t]*+(?:["']?(?:format|drug|timezone)["']?[ \t]*+=[ \t]*+["'\d“]"""
     r"|\[\[?(?:patient|doses|levels|labs)\])",
     re.IGNORECASE | re.MULTILINE,
 )
@@ -97,7 +97,7 @@ def _import(
     if isinstance(content, bytes) and not content.startswith(_PACKED):
         content = decode(content, where)
     if isinstance(content, str) and _DOCUMENT.search(content := content.removeprefix("\ufeff")):
-        content = parse_document(content, where)
+        content = parse_document(content, where, MAX_BYTES)
     if not isinstance(content, Mapping):
         imported = _from_rows(content, where, drug, patient_id)
     elif "resourceType" in content:

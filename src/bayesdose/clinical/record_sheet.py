@@ -1,30 +1,35 @@
 """A spreadsheet of doses and levels: a column for each measure, or a kind and a value to a row."""
 
 import re
-from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from bayesdose.clinical.drugs import drug_name, drugs_named
+from bayesdose.clinical.record_cells import NO, TIME_ROLES, YES, Cell, CellReader, Row
 from bayesdose.clinical.record_draft import Entry, Imported, choose_one, some
 from bayesdose.clinical.record_file import MAX_ENTRIES
 from bayesdose.clinical.record_text import frequency, iso_time
-from bayesdose.clinical.record_words import FACTS, MEASURES, NOT_GIVEN, role_of, split_facts
+from bayesdose.clinical.record_words import (
+    DIALYSIS_WORDS,
+    FACTS,
+    MEASURES,
+    NOT_GIVEN,
+    role_of,
+    split_facts,
+)
 from bayesdose.errors import InputError
-from bayesdose.tables.clock import day_first, moment_parts, parse_date, parse_moment, split_moment
+from bayesdose.tables.clock import split_moment
 from bayesdose.tables.numbers import is_missing, parse_number, quoted, split_number
 from bayesdose.tables.table import HEADER_ROWS, Table
 from bayesdose.units import convertible
 
 MAX_ROWS = 4 * MAX_ENTRIES
-TIME_ROLES = {"date", "time", "dose_time", "sample_time"}
 
-_YES = ("yes", "y", "true", "1", "x", "✓")
-_NO = ("no", "n", "false", "0")
+
 _DONE = ("given", "administered", "completed", "complete", "done", "new bag", "final", "resulted")
 _DOSE_ONLY = {"over", "every", "count", "additional"}
 _LABS: tuple[str, ...] = ("creatinine", "weight", "height")
 _TOTAL = re.compile(r"(grand |sub)?totals?:?", re.I)
-_CLINICAL = re.compile(r"\d ?(mg|g|mcg)\b|dialysis|\b(crrt|cvvh)", re.I)
+_AMOUNT = re.compile(r"\d ?(mg|g|mcg)\b", re.I)
 _ORDERED = re.compile(rf"order|plan|due|schedul|prescri|{NOT_GIVEN.pattern}", re.I)
 _DOUBTFUL = re.compile(r"\b(part|partial|partly|stopped|interrupted|extravasat\w*|error)\b", re.I)
 
@@ -43,16 +48,6 @@ def has_header(text: str) -> bool:
         if (roles | cells) & TIME_ROLES and len((roles | cells) - {None}) > 1:
             return True
     return False
-
-
-@dataclass(frozen=True, slots=True)
-class _Cell:
-    text: str
-    unit: str | None
-    place: str
-
-
-_Row = dict[str, _Cell]
 
 
 def read_sheet(table: Table, drug: str | None = None, patient_id: str | None = None) -> Imported:
@@ -76,17 +71,7 @@ class _Sheet:
         if records and self._take_units(records[0][1]):
             del records[0]
         self.rows = {number: self._row(number, cells) for number, cells in records}
-        # Dates that were saved with a time of 00:00 say nothing of the time of day.
-        self.dates_have_times = not roles & TIME_ROLES - {"date"} and any(
-            moment_parts(row["date"].text)[1].strip("0:.")
-            for row in self.rows.values()
-            if "date" in row
-        )
-        dated = {*TIME_ROLES, "end", "until", "patient.birth_date"}
-        self.day_first = day_first(
-            row[role].text for row in self.rows.values() for role in dated & row.keys()
-        )
-        self.previous: datetime | None = None
+        self.cells = CellReader(self.rows.values(), roles, table.decimal)
         self.labs: list[tuple[datetime, dict[str, str], str, bool]] = []
 
     def read(self, drug: str | None, patient_id: str | None) -> Imported:
@@ -94,7 +79,7 @@ class _Sheet:
         for title in table.titles:
             for fact in (facts := split_facts(title)):
                 imported.state(*fact, f"{table.where}, above the header")
-            if not facts and _CLINICAL.search(title):
+            if not facts and _AMOUNT.search(title):
                 imported.tell("title_not_read", f"This line is not read: {quoted(title)}.")
         for heading in table.header:
             for named in drugs_named(heading):
@@ -104,12 +89,25 @@ class _Sheet:
         for number, row in self.rows.items():
             self._read_row(row, table.place(number))
         self._add_labs()
+        self._ask_about_dialysis()
         unknown = [
             name for name, (role, _) in zip(table.header, self.columns, strict=True) if not role
         ]
         if unread := set(filter(None, unknown)):
             imported.tell("columns_not_read", f"These columns are not read: {some(unread)}.")
         return imported
+
+    def _ask_about_dialysis(self) -> None:
+        """Silence means no dialysis, which a sheet that mentions it must not be taken to mean."""
+        notes = (row["note"].text for row in self.rows.values() if "note" in row)
+        headings = (name for name in self.table.header if not knows(name))
+        if "dialysis" not in self.imported.document.get("patient", {}):
+            for text in filter(DIALYSIS_WORDS.search, (*self.table.titles, *headings, *notes)):
+                raise InputError(
+                    self.table.where,
+                    f"{quoted(text)} may mean that the patient is on dialysis",
+                    "Above the header, write `Dialysis:` and none, intermittent or continuous",
+                )
 
     def _take_units(self, cells: list[str]) -> bool:
         """Read a row of units under the header, if that is what the row is."""
@@ -134,8 +132,8 @@ class _Sheet:
         ]
         return True
 
-    def _row(self, number: int, cells: list[str]) -> _Row:
-        row: _Row = {}
+    def _row(self, number: int, cells: list[str]) -> Row:
+        row: Row = {}
         for heading, (role, unit), text in zip(self.table.header, self.columns, cells, strict=True):
             stated_none = role == "patient.dialysis" and text.lower() == "none"
             if role is None and NOT_GIVEN.search(text):
@@ -145,7 +143,7 @@ class _Sheet:
                 if role in row and role != "note":
                     problem = f"it gives what {row[role].place.rpartition(', ')[2]} gives too"
                     raise InputError(place, problem, "Keep one, or put each on a row of its own")
-                row[role] = _Cell(f"{row[role].text} {text}" if role in row else text, unit, place)
+                row[role] = Cell(f"{row[role].text} {text}" if role in row else text, unit, place)
         return row
 
     def _keep(self, role: str, wanted: str | None, kind: str) -> None:
@@ -175,9 +173,9 @@ class _Sheet:
         if found:
             self.imported.state(role, chosen, self.table.where)
 
-    def _read_row(self, row: _Row, place: str) -> None:
+    def _read_row(self, row: Row, place: str) -> None:
         for role in row.keys() & set(FACTS.values()):
-            self.imported.state(role, self._fact(role, row[role]), row[role].place)
+            self.imported.state(role, self.cells.fact(role, row[role]), row[role].place)
         self._widen(row)
         if "amount" in row and row["amount"].text == "0" and "rate" not in row:
             del row["amount"]
@@ -190,13 +188,13 @@ class _Sheet:
             self.imported.add("doses", self._dose(row, place), place)
         if "level" in row:
             self.imported.add("levels", self._level(row, place, is_dose), place)
-        labs = {key: self._quantity(row[key]) for key in _LABS if key in row}
+        labs = {key: self.cells.quantity(row[key]) for key in _LABS if key in row}
         if not row.keys() & TIME_ROLES:
             for key, text in labs.items():
                 self.imported.state(f"patient.{key}", text, row[key].place)
         elif labs:
             role = "dose_time" if "dose_time" in row and "sample_time" not in row else "sample_time"
-            self.labs.append((self._time(row, role, place), labs, place, alone))
+            self.labs.append((self.cells.time(row, role, place), labs, place, alone))
 
     def _add_labs(self) -> None:
         """A value that is copied down beside each dose or level was not measured again."""
@@ -206,7 +204,7 @@ class _Sheet:
                 self.imported.add("labs", {"time": iso_time(time), **fresh}, place)
             last |= labs
 
-    def _widen(self, row: _Row) -> None:
+    def _widen(self, row: Row) -> None:
         """Turn a kind, a value and a unit into the cell that a column of that kind would hold."""
         unit, value = row.pop("unit", None), row.pop("value", None)
         if value is not None:
@@ -219,26 +217,26 @@ class _Sheet:
                 )
             if role in row:
                 raise InputError(value.place, "the row has two values of one kind", "Keep one")
-            row[role] = _Cell(value.text, named_unit or value.unit, value.place)
+            row[role] = Cell(value.text, named_unit or value.unit, value.place)
         bare = [
             role
             for role in row.keys() & set(MEASURES.values())
             if not row[role].unit and not split_number(row[role].text)[1]
         ]
         if unit and len(bare) == 1:
-            row[bare[0]] = _Cell(row[bare[0]].text, unit.text, row[bare[0]].place)
+            row[bare[0]] = Cell(row[bare[0]].text, unit.text, row[bare[0]].place)
         elif unit and value is not None and role and row[role].unit not in (None, unit.text):
             raise InputError(unit.place, "the value already has another unit", "Keep one")
 
-    def _dose(self, row: _Row, place: str) -> Entry:
-        start = self._time(row, "dose_time", place)
+    def _dose(self, row: Row, place: str) -> Entry:
+        start = self.cells.time(row, "dose_time", place)
         entry: Entry = {"time": iso_time(start)}
         for key in ("amount", "over", "rate"):
             # A zero in these columns is how a table says that they do not apply.
             if key in row and (row[key].text != "0" or (key == "rate" and "amount" not in row)):
-                entry[key] = self._quantity(row[key])
+                entry[key] = self.cells.quantity(row[key])
         if "every" in row and (cell := row["every"]).text.lower() not in ("0", "once", "stat"):
-            every = self._quantity(_Cell(frequency(cell.text), cell.unit, cell.place))
+            every = self.cells.quantity(Cell(frequency(cell.text), cell.unit, cell.place))
             if row.keys() & {"count", "additional", "until"}:
                 entry["every"] = every
             else:
@@ -251,9 +249,9 @@ class _Sheet:
                     raise InputError(row[key].place, "it is not a whole number", "Correct it")
                 entry["count"] = int(count) + extra
         for key in row.keys() & {"end", "until"}:
-            entry[key] = iso_time(self._later(row[key], start))
-        if "given" in row and row["given"].text.lower() not in _YES + _NO:
-            entry["given"] = self._quantity(row["given"])
+            entry[key] = iso_time(self.cells.later(row[key], start))
+        if "given" in row and row["given"].text.lower() not in YES + NO:
+            entry["given"] = self.cells.quantity(row["given"])
         note = row["note"].text if "note" in row else ""
         if self._missed(row):
             entry["missed"] = True
@@ -261,108 +259,48 @@ class _Sheet:
             entry["doubt"] = f"its note says {quoted(note)}"
         elif "kind" in row and _ORDERED.search(row["kind"].text):
             entry["doubt"] = f"its type is {quoted(row['kind'].text)}"
-        elif "status" in row and row["status"].text.lower() not in _DONE + _YES:
+        elif "status" in row and row["status"].text.lower() not in _DONE + YES:
             entry["doubt"] = f"its status is {quoted(row['status'].text)}"
         elif "level" not in row and self._exclusion(row):
             entry["doubt"] = "its row is marked as excluded"
         return entry | {
             "route": row["route"].text if "route" in row else None,
-            "confirmed": self._flag(row, "confirmed") or None,
+            "confirmed": self.cells.flag(row, "confirmed") or None,
             "note": note,
         }
 
-    def _missed(self, row: _Row) -> bool:
+    def _missed(self, row: Row) -> bool:
         status = row["status"].text.lower() if "status" in row else ""
-        denied = "given" in row and row["given"].text.lower() in _NO
+        denied = "given" in row and row["given"].text.lower() in NO
         return (
             denied
-            or status in _NO
-            or bool(NOT_GIVEN.fullmatch(status) or self._flag(row, "missed"))
+            or status in NO
+            or bool(NOT_GIVEN.fullmatch(status) or self.cells.flag(row, "missed"))
         )
 
-    def _level(self, row: _Row, place: str, beside_dose: bool) -> Entry:
+    def _level(self, row: Row, place: str, beside_dose: bool) -> Entry:
         reason = self._exclusion(row)
         status = row["status"].text if "status" in row and not beside_dose else "final"
-        if status.lower() not in (*_DONE, *_YES, "corrected", "amended", "preliminary"):
+        if status.lower() not in (*_DONE, *YES, "corrected", "amended", "preliminary"):
             reason = reason or f"its status is {quoted(status)}"
             self.imported.tell("level_left_out", f"{place}: the level is excluded: {reason}.")
-        if self._flag(row, "include") is False:
+        if self.cells.flag(row, "include") is False:
             reason = reason or "marked as not included"
         return {
-            "time": iso_time(self._time(row, "sample_time", place)),
-            "value": self._quantity(row["level"]),
+            "time": iso_time(self.cells.time(row, "sample_time", place)),
+            "value": self.cells.quantity(row["level"]),
             "exclude": reason,
-            "include": self._flag(row, "include") or None,
+            "include": self.cells.flag(row, "include") or None,
             "note": row["note"].text if "note" in row else None,
         }
 
-    def _exclusion(self, row: _Row) -> str | None:
-        if "exclude" not in row or (text := row["exclude"].text).lower() in _NO:
+    def _exclusion(self, row: Row) -> str | None:
+        if "exclude" not in row or (text := row["exclude"].text).lower() in NO:
             return None
-        if text.lower() not in _YES:
+        if text.lower() not in YES:
             return text
         return row["note"].text if "note" in row else "marked as excluded"
 
-    def _flag(self, row: _Row, role: str) -> bool | None:
-        if role not in row:
-            return None
-        if (text := row[role].text.lower()) not in (*_YES, *_NO, role):
-            raise InputError(row[role].place, f"{quoted(text)} is unclear", "Write yes or no")
-        return text not in _NO
-
-    def _fact(self, role: str, cell: _Cell) -> str:
-        if role == "patient.birth_date" and not moment_parts(cell.text)[1].strip("0:"):
-            return parse_date(cell.text, cell.place, self.day_first).isoformat()
-        numeric = role.endswith(("age", "weight", "mic")) and "+" not in cell.text
-        return self._quantity(cell) if numeric else cell.text
-
-    def _quantity(self, cell: _Cell) -> str:
-        """Return the text with its unit, and with the number in a form that has one reading."""
-        number, unit = split_number(cell.text)
-        if not number:
-            remedy = "Write a number or, for a level beyond the assay, its limit, as in <4"
-            raise InputError(cell.place, f"{quoted(cell.text)} is not a number", remedy)
-        if not unit and not cell.unit:
-            remedy = "Put the unit in the cell or in the heading, as in Dose (mg)"
-            raise InputError(cell.place, f"{number} has no unit", remedy)
-        clock = re.fullmatch(r"(\d{1,3}):([0-5]\d)(:00(\.0+)?)?", cell.text)
-        if clock and (cell.unit or "").lower().startswith("h"):
-            return f"{int(clock[1]) * 60 + int(clock[2])} min"
-        digits = number.lstrip("<>=≤≥ ")
-        value = parse_number(digits, cell.place, self.table.decimal)
-        return f"{number.removesuffix(digits).strip()}{value:.12g} {unit or cell.unit}"
-
-    def _time(self, row: _Row, own: str, place: str) -> datetime:
-        cell = row.get(own) or row.get("time") or row.get("date")
-        if cell is None:
-            raise InputError(place, "it has no time", "Give the date and the time of day")
-        day, clock = moment_parts(cell.text)
-        if day and cell is row.get("date") and not clock.strip("0:.") and not self.dates_have_times:
-            raise InputError(place, "it has no time of day", "Give it, as in 20:00")
-        if "date" in row and cell is not row["date"] and not day:
-            date = parse_date(row["date"].text, row["date"].place, self.day_first)
-            moment = parse_moment(f"{date} {cell.text}", cell.place)
-        elif clock and not day and self.previous is not None:
-            # A chart writes each date once. An earlier clock time would need a new date.
-            moment = parse_moment(f"{self.previous.date()} {clock}", cell.place)
-            if moment.time() < self.previous.time():
-                raise InputError(
-                    cell.place, f"it is unclear on which day {clock} is", "Add the date"
-                )
-        else:
-            moment = parse_moment(cell.text, cell.place, self.day_first)
-        self.previous = moment
-        return moment
-
-    def _later(self, cell: _Cell, start: datetime) -> datetime:
-        """A bare clock time is the first such time from the start."""
-        if moment_parts(cell.text)[0]:
-            return parse_moment(cell.text, cell.place, self.day_first)
-        moment = parse_moment(f"{start.date()} {cell.text}", cell.place)
-        return moment + timedelta(days=moment.time() < start.time())
-
 
 def _drug(text: str) -> str | None:
-    if role_of(text)[0] in _LABS:
-        return None
-    return named.pop() if len(named := drugs_named(text)) == 1 else drug_name(text)
+    return None if role_of(text)[0] in _LABS else drug_name(text)

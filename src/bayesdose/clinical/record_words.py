@@ -80,6 +80,9 @@ _TRAILING_UNIT = re.compile(
     re.IGNORECASE,
 )
 
+DIALYSIS_WORDS = re.compile(
+    r"dialysis|ha?emo(dia)?filtration|renal replacement|\b(i?hd|crrt|cvvh\w*|sled)\b", re.IGNORECASE
+)
 NOT_GIVEN = re.compile(
     r"\b(missed|held|hold|withheld|omitted|refused|skipped|cancell?ed"
     r"|not[ _-](given|done|administered))\b",
@@ -103,7 +106,8 @@ def role_of(heading: str) -> tuple[str | None, str | None]:
 
 def split_facts(line: str) -> list[tuple[str, str]]:
     """Return the patient file's keys and values in a line such as `Age: 62 years, Sex: F`."""
-    label, *rest = line[:_LONGEST_LINE].lstrip("# ").split(":")
+    line = re.sub(r"(\d)' ?(\d+)\"+", r"\1 ft \2 in", line[:_LONGEST_LINE])
+    label, *rest = line.replace('"', " ").lstrip("# ").split(":")
     parts = [label]
     for piece, following in zip_longest(rest, rest[1:]):
         # The next label is the longest run of known words before the next colon.
@@ -122,7 +126,7 @@ def _fact(line: str) -> tuple[str, str] | None:
     # Two cells of a sheet arrive with only a space between them.
     splits += [(" ".join(words[:n]), " ".join(words[n:])) for n in (4, 3, 2, 1) if words[n:]]
     for label, written in splits:
-        (role, unit), value = role_of(label), written.strip(' "')
+        (role, unit), value = role_of(label), written.strip()
         key = f"patient.{role}" if role in ("weight", "height", "creatinine") else role
         if key is None or not (key.startswith("patient.") or key in FACTS.values()):
             continue

@@ -151,4 +151,5 @@ def _refusal(candidates: Sequence[Model], verdicts: Sequence[Verdict], named: bo
     reasons = " ".join(f"{verdict.name}: {verdict.reason}." for verdict in verdicts)
     if named and not any(model.advice for model in candidates):
         return Finding("model_barred", "stop", reasons)
-    return Finding("outside_population", "stop", f"No model covers this patient. {reasons}")
+    remedy = "" if named else " If you have a model that does, name it (option: --model)."
+    return Finding("outside_population", "stop", f"No model covers this patient.{remedy} {reasons}")

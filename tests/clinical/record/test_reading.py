@@ -73,6 +73,7 @@ FORMS = {
     "wide brackets": FACTS + ROWS.replace("(", "（").replace(")", "）"),
     "titles that start like facts": "Weight based dosing\nPatient: Ann Other\nMRN: 12\n" + SHEET,
     "dates saved as midnight": FACTS + re.sub(r"(-\d\d),", r"\1 00:00:00,", ROWS),
+    "all quoted": re.sub(r"[^,\n]+", r'"\g<0>"', FACTS.replace(", ", "\n") + ROWS),
     "long": FACTS + LONG,
     "lines": FACTS + LINES,
 }
@@ -173,6 +174,8 @@ B2,vancomycin,2026-02-09 10:00,500 mg,50
         (FACTS + "07:30 level 20 mg/L", "line 6.*no date"),
         (SHEET.replace("2026-02-10,08:00", "2026-02-10 00:00:00,"), "row 10.*no time of day"),
         (FACTS + "Date,Dose\n2026-02-10 00:00,1 g\n", "row 7.*no time of day"),
+        ("Patient on CRRT\n" + SHEET, "may mean.*dialysis"),
+        (FACTS + "Time,Dose,Note\n2026-02-10 08:00,1 g,after HD\n", "may mean.*dialysis"),
         ("", "empty"),
         pytest.param("1 Feb 2026 08:00 1 g\n" * 5001, "over 5,000 doses", id="doses"),
         pytest.param("x" * 5_000_001, "5,000,000 characters", id="characters"),
@@ -249,3 +252,13 @@ def test_a_typed_dose_is_never_half_read(line):
 
 def test_a_dose_in_a_title_is_not_passed_over_in_silence(read):
     assert [x.code for x in read("2 g given in emergency\n" + SHEET).findings] == ["title_not_read"]
+
+
+def test_other_ways_to_write_a_patient_file(read, record, workloads):
+    text = (workloads / "vancomycin-patient.toml").read_text()
+    text = text.replace("format = 1", 'format = "1"').replace('"vancomycin"', '"Vancomycin HCl."')
+    assert read(text.replace("\n", "\r")) == record()
+
+
+def test_a_height_in_feet_and_inches(read):
+    assert read(SHEET.replace("165 cm", "5'5\"")).height_cm[0].value == pytest.approx(165.1)

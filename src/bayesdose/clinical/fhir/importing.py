@@ -11,12 +11,10 @@ from bayesdose.clinical.fhir.bundle import Bundle, Resource, concept_codes, conc
 from bayesdose.clinical.fhir.doses import Product, add_dose, product
 from bayesdose.clinical.fhir.results import add_result, analyte, may_matter
 from bayesdose.clinical.record_draft import LISTS, Imported, choose_one, some, which
+from bayesdose.clinical.record_words import DIALYSIS_WORDS
 from bayesdose.errors import InputError
 
 _CLINICAL = ("MedicationAdministration", "MedicationRequest", "Observation", "Procedure")
-_DIALYSIS = re.compile(
-    r"dialysis|ha?emo(dia)?filtration|renal replacement|\b(crrt|cvvh\w*|sled)\b", re.I
-)
 _CONTINUOUS = re.compile(r"continuous|peritoneal|crrt|cvvh", re.I)
 
 
@@ -163,12 +161,12 @@ def _other_products(given: list[Product], drug: str | None, where: str, imported
 def _dialysis(procedure: Resource, imported: Imported) -> None:
     """Any session in the bundle counts. A patient file may overrule one that is long past."""
     text = str(procedure.raw.get("code"))
-    if not _DIALYSIS.search(text) and not any(code in text for code in codes.DIALYSIS):
+    if not DIALYSIS_WORDS.search(text) and not any(code in text for code in codes.DIALYSIS):
         return
     value = procedure.value
     name, coded = concept_text(value.code), set(concept_codes(value.code, codes.SNOMED))
     done = value.status not in ("not-done", "entered-in-error", "preparation")
-    if done and (coded & codes.DIALYSIS or _DIALYSIS.search(name)):
+    if done and (coded & codes.DIALYSIS or DIALYSIS_WORDS.search(name)):
         continuous = _CONTINUOUS.search(name) or coded & {"71192002", "714749008"}
         imported.document["patient"]["dialysis"] = "continuous" if continuous else "intermittent"
 

@@ -1,0 +1,96 @@
+"""The cells of a ward spreadsheet, as times, flags and quantities with their units."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from bayesdose.errors import InputError
+from bayesdose.tables.clock import day_first, moment_parts, parse_date, parse_moment
+from bayesdose.tables.numbers import DecimalMark, parse_number, quoted, split_number
+
+TIME_ROLES = {"date", "time", "dose_time", "sample_time"}
+YES = ("yes", "y", "true", "1", "x", "✓")
+NO = ("no", "n", "false", "0")
+
+
+@dataclass(frozen=True, slots=True)
+class Cell:
+    text: str
+    unit: str | None
+    place: str
+
+
+Row = dict[str, Cell]
+
+
+class CellReader:
+    """Holds what a cell needs from the rest: the decimal mark, the date order, the last date."""
+
+    def __init__(self, rows: Collection[Row], roles: set[str | None], decimal: DecimalMark) -> None:
+        self.decimal = decimal
+        # Dates that were saved with a time of 00:00 say nothing of the time of day.
+        self.dates_have_times = not roles & TIME_ROLES - {"date"} and any(
+            moment_parts(row["date"].text)[1].strip("0:.") for row in rows if "date" in row
+        )
+        dated = {*TIME_ROLES, "end", "until", "patient.birth_date"}
+        self.day_first = day_first(row[role].text for row in rows for role in dated & row.keys())
+        self.previous: datetime | None = None
+
+    def flag(self, row: Row, role: str) -> bool | None:
+        if role not in row:
+            return None
+        if (text := row[role].text.lower()) not in (*YES, *NO, role):
+            raise InputError(row[role].place, f"{quoted(text)} is unclear", "Write yes or no")
+        return text not in NO
+
+    def fact(self, role: str, cell: Cell) -> str:
+        if role == "patient.birth_date" and not moment_parts(cell.text)[1].strip("0:"):
+            return parse_date(cell.text, cell.place, self.day_first).isoformat()
+        numeric = role.endswith(("age", "weight", "mic")) and "+" not in cell.text
+        return self.quantity(cell) if numeric else cell.text
+
+    def quantity(self, cell: Cell) -> str:
+        """Return the text with its unit, and with the number in a form that has one reading."""
+        number, unit = split_number(cell.text)
+        if not number:
+            remedy = "Write a number or, for a level beyond the assay, its limit, as in <4"
+            raise InputError(cell.place, f"{quoted(cell.text)} is not a number", remedy)
+        if not unit and not cell.unit:
+            remedy = "Put the unit in the cell or in the heading, as in Dose (mg)"
+            raise InputError(cell.place, f"{number} has no unit", remedy)
+        clock = re.fullmatch(r"(\d{1,3}):([0-5]\d)(:00(\.0+)?)?", cell.text)
+        if clock and (cell.unit or "").lower().startswith("h"):
+            return f"{int(clock[1]) * 60 + int(clock[2])} min"
+        digits = number.lstrip("<>=≤≥ ")
+        value = parse_number(digits, cell.place, self.decimal)
+        return f"{number.removesuffix(digits).strip()}{value:.12g} {unit or cell.unit}"
+
+    def time(self, row: Row, own: str, place: str) -> datetime:
+        cell = row.get(own) or row.get("time") or row.get("date")
+        if cell is None:
+            raise InputError(place, "it has no time", "Give the date and the time of day")
+        day, clock = moment_parts(cell.text)
+        if day and cell is row.get("date") and not clock.strip("0:.") and not self.dates_have_times:
+            raise InputError(place, "it has no time of day", "Give it, as in 20:00")
+        if "date" in row and cell is not row["date"] and not day:
+            date = parse_date(row["date"].text, row["date"].place, self.day_first)
+            moment = parse_moment(f"{date} {cell.text}", cell.place)
+        elif clock and not day and self.previous is not None:
+            # A chart writes each date once. An earlier clock time would need a new date.
+            moment = parse_moment(f"{self.previous.date()} {clock}", cell.place)
+            if moment.time() < self.previous.time():
+                raise InputError(
+                    cell.place, f"it is unclear on which day {clock} is", "Add the date"
+                )
+        else:
+            moment = parse_moment(cell.text, cell.place, self.day_first)
+        self.previous = moment
+        return moment
+
+    def later(self, cell: Cell, start: datetime) -> datetime:
+        """A bare clock time is the first such time from the start."""
+        if moment_parts(cell.text)[0]:
+            return parse_moment(cell.text, cell.place, self.day_first)
+        moment = parse_moment(f"{start.date()} {cell.text}", cell.place)
+        return moment + timedelta(days=moment.time() < start.time())
