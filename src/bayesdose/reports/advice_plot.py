@@ -79,6 +79,10 @@ def _draw_curve(axes: Axes, advice: Advice, curve: Curve) -> None:
             axes.plot(
                 *zip(*points, strict=True), marker, color=style.OBSERVED, label=name, zorder=5
             )
+    for level in shown:
+        if level.value > 0.98 * top:
+            at = (_hours(advice, level.time), 0.98 * top)
+            axes.annotate(f"{level.value:.4g}", at, (5, -4), textcoords="offset points", size=8)
     axes.axvline(0, color=style.INK, linewidth=0.8, linestyle=":", label="Now")
     axes.set(xlim=(curve.hours[0] - 1, curve.hours[-1]), ylim=(0, top))
 
@@ -135,7 +139,8 @@ def _draw_spread(axes: Axes, advice: Advice, bedside: Bedside, option: Option) -
     axes.hist(draws, _BINS, range=(left, right), color=style.INDIVIDUAL, alpha=0.75)
     axes.set(xlim=(left, right), yticks=[])
     axes.spines["left"].set_visible(False)
-    title = f"{words.percent(option.p_within)} on target"
+    whole = "on target" if len(bedside.protocol.target.measures) == 1 else "in all limits"
+    title = f"{words.percent(option.p_within)} {whole}"
     style.label(axes, title=title, x=_measure_words(measure, advice.unit))
 
 

@@ -4,7 +4,7 @@ import math
 import re
 import textwrap
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from itertools import groupby
 
@@ -18,6 +18,7 @@ from bayesdose.findings import Finding
 from bayesdose.reports import advice_words as words
 from bayesdose.reports import style
 from bayesdose.reports.advice_words import Table
+from bayesdose.units import MOLAR_MASS, convert
 
 _WIDTH = 88
 _ROUTES = {"iv": "IV", "oral": "by mouth", "im": "IM", "sc": "subcutaneously"}
@@ -93,7 +94,9 @@ class _Note:
         signs = [f"a trough is over {ceiling:g} {advice.unit}"] if ceiling < math.inf else []
         if self.record.creatinine_mg_dl:
             trend = creatinine_trend(self.record)
-            yield f"Creatinine: {'daily' if trend and trend.rising else 'with the next level'}."
+            old = any(finding.code == "creatinine_old" for finding in advice.findings)
+            then = "daily" if trend and trend.rising else "with the next level"
+            yield f"Creatinine: {'now, and ' * old}{then}."
             signs.append("creatinine rises by 0.3 mg/dL (26.5 µmol/L) in 48 h or by half in a week")
         if signs:
             yield f"Call before the next dose if {', or if '.join(signs)}."
@@ -132,11 +135,17 @@ class _Note:
             "Day of therapy": str(day) if record.given else "not begun",
             "Conditions": ", ".join(sorted(patient.conditions)).replace("_", " "),
             "Other drugs": ", ".join(patient.other_drugs),
-            "Creatinine": ", ".join(self._measured(each, "mg/dL") for each in creatinines),
+            "Creatinine": ", ".join(map(self._creatinine, creatinines)),
             "Kidney function": kidneys and kidneys.text,
             "Dialysis": patient.dialysis or "not recorded; none is assumed",
         }
         yield from (f"{name}: {value}" for name, value in lines.items() if value)
+
+    def _creatinine(self, result: Measurement) -> str:
+        molar = convert(result.value, "mg/dL", "umol/L", molar_mass=MOLAR_MASS["creatinine"])
+        return self._measured(
+            replace(result, value=round(result.value, 2)), f"mg/dL = {molar:.0f} µmol/L"
+        )
 
     def _measured(self, measurement: Measurement, unit: str) -> str:
         time = measurement.time and measurement.time.astimezone(self.record.zone)

@@ -56,7 +56,8 @@ def test_a_typed_regimen_scores_as_in_the_ranking_and_names_broken_limits(exampl
     assert example.score("50 mg/h").auc24.q50 == pytest.approx(1.2 * example.best.auc24.q50, 1e-3)
     later = example.score("13 Feb 2026 09:00 1000 mg daily")
     assert later.next_dose.isoformat() == "2026-02-13T09:00:00-05:00"
-    assert len(example.bedside.score(1500, 8, load_mg=3000).breaches) == 1
+    loaded = example.score("load 3 g then 1500 mg q8h")
+    assert (loaded.load_mg, loaded.load_over_h, len(loaded.breaches)) == (3000, 3, 1)
 
 
 @pytest.mark.parametrize(
@@ -106,6 +107,7 @@ def test_a_first_dose_gets_the_smallest_load_that_reaches_the_target():
     best = advice.best
     assert (best.regimen, hours(best.next_dose)) == (Regimen(1000, 12, 1), 0.25)
     assert 20 <= best.load_mg / 80 <= 30 and hours(best.maintenance_from) == 12.25
+    assert advice.score("0 mg then 1000 mg q12h").load_mg is None
     smaller = advice.bedside.score(1000, 12, load_mg=best.load_mg - 500)
     assert smaller.next_auc24.q50 < 390 < best.next_auc24.q50
 
@@ -145,6 +147,7 @@ def test_a_new_rate_replaces_the_running_infusion():
     advice = dose(patient, base_model(sd=0), "vancomycin-continuous")
     assert advice.best.regimen == Regimen(2500, 24, 24)
     same = advice.bedside.score(2400, 24, load_mg=0)
+    assert advice.score("1000 mg q12h").over_h == 1
     assert hours(same.next_dose) == pytest.approx(48.1)
     assert same.next_auc24.q50 == pytest.approx(480, rel=0.005)
 

@@ -17,7 +17,7 @@ from bayesdose.clinical.protocol_file import LONGEST_INTERVAL_H, SHORTEST_INTERV
 from bayesdose.clinical.protocol_targets import auc_unit_words
 from bayesdose.dosing import ranking, starting
 from bayesdose.dosing.ranking import Score, summaries
-from bayesdose.dosing.regimens import Course, Formulary, Regimen, exceeds
+from bayesdose.dosing.regimens import DAY_H, Course, Formulary, Regimen, exceeds
 from bayesdose.dosing.schedule import Applies
 from bayesdose.dosing.targets import AUC24, TROUGH, Criterion, Measure
 from bayesdose.errors import InputError
@@ -62,7 +62,11 @@ class Bedside:
         """
         _require("amount", amount_mg, 1e-9, _MAX_MG, "mg")
         _require("interval", interval_h, SHORTEST_INTERVAL_H, LONGEST_INTERVAL_H, "h")
-        regimen = self.formulary.regimen(amount_mg, interval_h)
+        # Under a protocol for continuous infusion, only an amount for the day means one.
+        usual = replace(
+            self.formulary, continuous=self.formulary.continuous and interval_h == DAY_H
+        )
+        regimen = usual.regimen(amount_mg, interval_h)
         over_h = min(regimen.over_h, interval_h) if over_h is None else over_h
         _require("infusion time", over_h, 0.0, interval_h, "h")
         scores = self.scores([replace(regimen, over_h=over_h)])

@@ -115,4 +115,5 @@ def _description(estimate: Estimate, time_h: float, doses: Sequence[Administrati
     if following and following.time_h - time_h <= _WIDEST_WINDOW_H:
         return f"before the dose of {estimate.clock(following.time_h):%H:%M}"
     given = estimate.clock(last.time_h)
-    return f"{span_words(round(time_h - last.time_h, 1))} after the dose of {given.day} {given:%b %H:%M}"
+    since = span_words(round(time_h - last.time_h, 1))
+    return f"{since} after the dose of {given.day} {given:%b %H:%M}"

@@ -22,9 +22,17 @@ _EXAMPLE = 'Write it as "1000 mg q12h over 1 h", or "80 mg/h" for a continuous i
 
 
 def score_text(bedside: Bedside, text: str) -> Option:
-    """A date and time before the regimen says when it starts."""
+    """A date and time at the front says when it starts, and "2 g then" that it has this load."""
     where, record = f"Regimen {text[:80]!r}", bedside.estimate.record
-    entry = {key: str(value) for key, value in parse_dose_line(text, where).items()}
+    *first, rest = re.split(r"\bthen\b", text, maxsplit=1, flags=re.IGNORECASE)
+    entry = {key: str(value) for key, value in parse_dose_line(rest, where).items()}
+    load_mg = None
+    if first:
+        load = {key: str(value) for key, value in parse_dose_line(first[0], where).items()}
+        if load.keys() - {"time", "amount"} or "time" in entry:
+            remedy = 'Write it as "2000 mg then 1000 mg q12h", with any time at the front'
+            raise InputError(where, "a load is just an amount", remedy)
+        load_mg, entry = quantity(load.pop("amount"), "mg", where), entry | load
     if entry.keys() - {"time", "amount", "every", "over", "rate", "route"}:
         raise InputError(where, "a regimen has no end, and no missed or part doses", _EXAMPLE)
     if drugs_named(text) - {record.drug}:
@@ -39,10 +47,12 @@ def score_text(bedside: Bedside, text: str) -> Option:
     )
     start = datetime.fromisoformat(entry["time"]) if "time" in entry else None
     if rate is not None and amount is every is over is None:
-        return bedside.score(rate * DAY_H, DAY_H, DAY_H, start=start)
+        return bedside.score(rate * DAY_H, DAY_H, DAY_H, load_mg=load_mg, start=start)
     if amount is None or every is None or (rate is not None and (over is not None or rate <= 0)):
         raise InputError(where, "it needs one amount and one interval", _EXAMPLE)
-    return bedside.score(amount, every, amount / rate if rate else over, start=start)
+    return bedside.score(
+        amount, every, amount / rate if rate else over, load_mg=load_mg, start=start
+    )
 
 
 def daily_round(
