@@ -111,7 +111,7 @@ class _Sheet:
 
     def _take_units(self, cells: list[str]) -> bool:
         """Read a row of units under the header, if that is what the row is."""
-        units = [cell.strip("()[] ") for cell in cells]
+        units = ["" if is_missing(cell) else cell.strip("()[] ") for cell in cells]
         measured = [
             unit
             for unit, (role, _) in zip(units, self.columns, strict=True)
@@ -126,6 +126,10 @@ class _Sheet:
             )
         ):
             return False
+        for heading, (_, own), unit in zip(self.table.header, self.columns, units, strict=True):
+            if own and unit and own.casefold() != unit.casefold():
+                place = f"{self.table.where}, column {heading}"
+                raise InputError(place, f"the row under it gives the unit {unit}", "Keep one unit")
         self.columns = [
             (role, own or unit or None)
             for (role, own), unit in zip(self.columns, units, strict=True)

@@ -67,7 +67,7 @@ FORMS = {
         "Level", "Vanc level"
     ),
     "units row": FACTS
-    + "Date,Time,Dose,Over,Level,Creatinine\n,hh:mm,mg,(h),mg/L,mg/dL\n"
+    + "Date,Time,Dose,Over,Level,Creatinine\n-,hh:mm,mg,(h),mg/L,mg/dL\n"
     + "".join(BODY),
     "total row": SHEET + "Total,,5750,,,\n",
     "wide brackets": FACTS + ROWS.replace("(", "（").replace(")", "）"),
@@ -176,6 +176,7 @@ B2,vancomycin,2026-02-09 10:00,500 mg,50
         (FACTS + "Date,Dose\n2026-02-10 00:00,1 g\n", "row 7.*no time of day"),
         ("Patient on CRRT\n" + SHEET, "may mean.*dialysis"),
         (FACTS + "Time,Dose,Note\n2026-02-10 08:00,1 g,after HD\n", "may mean.*dialysis"),
+        (FACTS + HEADER + ",,g,h,-,-\n" + "".join(BODY), "Keep one unit"),
         ("", "empty"),
         pytest.param("1 Feb 2026 08:00 1 g\n" * 5001, "over 5,000 doses", id="doses"),
         pytest.param("x" * 5_000_001, "5,000,000 characters", id="characters"),
