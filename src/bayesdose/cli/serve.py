@@ -65,6 +65,7 @@ def serve(
 
     with ExitStack() as stack:
         if demo:
+            typer.echo("Preparing the invented patients…", err=True)
             database = str(Path(stack.enter_context(TemporaryDirectory())) / "demo.sqlite")
         server.run(stack.enter_context(Database(database)), settings, typer.echo)
 

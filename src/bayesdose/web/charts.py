@@ -51,8 +51,10 @@ def concentration(curve: Curve, levels: tuple[LevelFit, ...], now: datetime) -> 
         return (time.astimezone(UTC) - now.astimezone(UTC)) / HOUR
 
     levels = tuple(level for level in levels if hour(level.time) >= x.low)
-    used = [level.value for level in levels if level.excluded is None]
-    top = 1.08 * max(individual[2].max(), population[1].max(), *used, 1e-6)
+    # A wild level that is excluded must not flatten the curve; it is drawn at the top edge.
+    band_top = max(individual[2].max(), population[1].max(), 1e-6)
+    heights = [min(each.value, 2 * band_top) if each.excluded else each.value for each in levels]
+    top = 1.08 * max([band_top, *heights])
     y = Scale(0, top, 232, 18)
     along = x(hours)
 
@@ -121,7 +123,7 @@ def histogram(draws: Floats, bounds: Limits) -> dict[str, Any]:
     ]
     edges = np.append(np.concatenate(pieces), high)
     density = np.histogram(draws, edges)[0] / np.maximum(np.diff(edges), 1e-12)
-    x, y = Scale(low, high, 8, 320), Scale(0, max(density.max(), 1e-12), 150, 18)
+    x, y = Scale(low, high, 20, 316), Scale(0, max(density.max(), 1e-12), 190, 18)
 
     def side(edge: float) -> str:
         at_least, at_most = bounds
@@ -135,4 +137,5 @@ def histogram(draws: Floats, bounds: Limits) -> dict[str, Any]:
         (x(a), round(max(x(b) - x(a) - 1, 0.5), 1), y(height), side(a))
         for (a, b), height in zip(pairwise(edges), density, strict=True)
     ]
-    return {"x": x, "y": y, "bars": bars, "marks": marks}
+    crowded = len(marks) == 2 and x(marks[1]) - x(marks[0]) < 34
+    return {"x": x, "y": y, "bars": bars, "marks": marks, "crowded": crowded}

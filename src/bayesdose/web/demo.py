@@ -3,12 +3,15 @@
 import secrets
 from datetime import datetime, timedelta
 
+from bayesdose.clinical.advice.advise import advise
+from bayesdose.clinical.record_building import build_record
+from bayesdose.model.library import library_names, library_text
 from bayesdose.web.store import audit, logins
 from bayesdose.web.store.accounts import ROLES
 from bayesdose.web.store.database import Database
 from bayesdose.web.store.logins import Caller
 from bayesdose.web.store.patients import Chart, Data
-from bayesdose.web.work import advising, records, signing
+from bayesdose.web.work import advising, library, records, signing
 
 
 def fill(database: Database) -> str:
@@ -38,6 +41,13 @@ def fill(database: Database) -> str:
             batch = records.batch(chart, _entries(case["later"], hour), "Demo")
             records.change(database, caller, chart, chart.version, batch.changes)
     return password
+
+
+def rehearse() -> None:
+    """Give one advice and discard it, so that no user waits for the engine to compile and load."""
+    advise(build_record(_file(_CASES[0], 0, records.present())))
+    for name in library_names():
+        library.model_of(library_text(name))
 
 
 def _sign(database: Database, caller: Caller, chart: Chart) -> None:
@@ -98,8 +108,8 @@ _CASES: tuple[Data, ...] = (
         "body": (48, "male", 88, 180),
         "patient": {"indication": "Osteomyelitis"},
         "doses": [(40, 1250, 1.5, 12, 4)],
-        "labs": [(44, 0.9), (5, 0.9)],
-        "levels": [(16.5, 12.8), (3.5, 58)],
+        "labs": [(44, 0.9), (5, 0.8)],
+        "levels": [(16.5, 12.8), (5, 58)],
     },
     {
         "location": "ICU, bed 2",

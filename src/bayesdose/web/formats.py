@@ -7,6 +7,8 @@ from typing import Any
 
 from bayesdose.clinical.protocol_targets import auc_unit_words
 from bayesdose.clinical.record_clock import read_zone
+from bayesdose.dosing.regimens import plain_number
+from bayesdose.reports.advice_words import duration, number, percent
 
 
 def clock(time: datetime | str, zone: tzinfo | str | None = None, form: str = "%d %b %H:%M") -> str:
@@ -32,22 +34,6 @@ def relative(time: datetime) -> str:
     unit, length = ("min", 1) if size < 90 else ("h", 60) if size < 2880 else ("days", 1440)
     span = f"{size / length:.0f} {unit}"
     return f"in {span}" if minutes > 0 else f"{span} ago"
-
-
-def percent(chance: float) -> str:
-    """Draws cannot show that anything is certain, so never write 0% or 100%."""
-    return "<1%" if chance < 0.005 else ">99%" if chance >= 0.995 else f"{chance:.0%}"
-
-
-def figure(value: float) -> str:
-    """An estimate, to about three digits."""
-    size = abs(value)
-    return f"{value:,.0f}" if size >= 99.95 else f"{value:.1f}" if size >= 1 else f"{value:.2f}"
-
-
-def exact(value: float) -> str:
-    """A dose or an interval: a leading zero, and no trailing one."""
-    return f"{value:.10g}"
 
 
 def share(weight: float) -> str:
@@ -80,20 +66,11 @@ def for_pages(message: str) -> str:
     return re.sub(r" \((?:in a file|option): [^()]*\)", "", message)
 
 
+# Figures are written as the consult note writes them, so that a page and its note agree.
 FILTERS: dict[str, Callable[..., Any]] = {
-    function.__name__: function
-    for function in (
-        clock,
-        stamp,
-        day,
-        relative,
-        percent,
-        figure,
-        share,
-        exact,
-        age,
-        differences,
-        for_pages,
-        auc_unit_words,
-    )
+    "figure": number,
+    "exact": plain_number,
+    **{each.__name__: each for each in (percent, duration, auc_unit_words)},
+    **{each.__name__: each for each in (clock, stamp, day, relative, share, age)},
+    **{each.__name__: each for each in (differences, for_pages)},
 }

@@ -12,6 +12,7 @@ from bayesdose.model.vocabulary import CONDITIONS
 from bayesdose.web import formats
 from bayesdose.web.access import is_api
 from bayesdose.web.errors import status_of
+from bayesdose.web.store.worklist import DUE_WITHIN
 
 
 class _Strict(StrictUndefined):
@@ -30,7 +31,7 @@ TEMPLATES = Environment(
     auto_reload=False,
 )
 TEMPLATES.filters.update(formats.FILTERS)
-TEMPLATES.globals["conditions"] = CONDITIONS
+TEMPLATES.globals.update(conditions=CONDITIONS, due_within=DUE_WITHIN)
 
 
 def page(

@@ -1,9 +1,12 @@
 """Running the application."""
 
+import signal
 import socket
 import ssl
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
+from threading import Thread
 
 import uvicorn
 
@@ -49,7 +52,11 @@ def run(database: Database, settings: Settings, announce: Callable[[str], None])
             announce(
                 f"Create the first account with this one-time link:\n{settings.url}/setup?key={key}"
             )
-        uvicorn.Server(config).run([listener])
+        Thread(target=demo.rehearse).start()
+        # uvicorn repeats the signal that stopped it, which would skip the caller's clearing up.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        with suppress(KeyboardInterrupt):
+            uvicorn.Server(config).run([listener])
 
 
 def _listen(settings: Settings) -> socket.socket:

@@ -37,6 +37,11 @@ def seen_inputs(database: Database, chart: Chart, typed: forms.Fields) -> Inputs
     return advising.inputs_seen(database, chart, as_of, typed.get("basis", ""))
 
 
+def _moment(text: str, advice: Advice) -> str:
+    """Count "tomorrow" from the advice, so that it means at signing what it meant at review."""
+    return forms.moment(text, advice.record.zone, advice.record.now)
+
+
 def choice_of(typed: forms.Fields, advice: Advice) -> Choice | None:
     pick = typed.get("pick", "")
     if advice.declined:
@@ -50,13 +55,13 @@ def choice_of(typed: forms.Fields, advice: Advice) -> Choice | None:
         "interval_h": forms.number(typed, "interval", "Interval", "h", required=True),
         "over_h": forms.number(typed, "over", "Infusion time", "h"),
         "load_mg": forms.number(typed, "load", "Load", "mg"),
-        "start": forms.moment(typed.get("start", ""), advice.record.zone) or None,
+        "start": _moment(typed.get("start", ""), advice) or None,
     }
     return validate(Choice, values, "What if")
 
 
 def _pictures(advice: Advice, option: Option | None) -> dict[str, Any]:
-    if advice.bedside is None:
+    if advice.bedside is None or advice.protocol is None:
         return {"option": None, "curve": None}
     criteria = [each for each in advice.protocol.target.criteria if not each.measure.output]
     auc = next((charts.limits(c) for c in criteria if c.measure.kind == "auc24"), (None, None))
@@ -89,6 +94,11 @@ def advice_page(request: Request, patient_id: int, **values: Any) -> Response:
         advice = advising.remembered(inputs)
     except BayesdoseError as error:
         return chart_page(request, chart, "advice/none.html", obstacle=error, **values)
+    to_resolve = [(f, _subjects(chart, advice, f)) for f in advice.findings if f.severity != "note"]
+    stopped = [e for f, subjects in to_resolve if f.severity == "stop" for e in subjects]
+    doubted = {n for n, entry in enumerate(chart.of_kind("levels")) if entry in stopped}
+    # To judge a level, one needs to see it against what the rest of the record predicts.
+    drawn = advising.without_levels(inputs, doubted) if doubted else advice
     return chart_page(
         request,
         chart,
@@ -96,11 +106,8 @@ def advice_page(request: Request, patient_id: int, **values: Any) -> Response:
         advice=advice,
         inputs=inputs,
         shown=REGIMENS_SHOWN,
-        findings=[
-            (f, _subjects(chart, advice, f) if f.severity != "note" else [])
-            for f in advice.findings
-        ],
-        **_pictures(advice, None if advice.declined else advice.best),
+        to_resolve=to_resolve,
+        **_pictures(drawn, advice.best),
         **values,
     )
 
@@ -129,7 +136,7 @@ def show_schedule(request: Request, database: Db, patient_id: Id, typed: Typed) 
     advice = advising.remembered(seen_inputs(database, records.peek(database, patient_id), typed))
     applies = typed.get("applies")
     asked = {
-        "first": forms.moment(typed.get("first", ""), advice.record.zone),
+        "first": _moment(typed.get("first", ""), advice),
         "interval_h": forms.number(typed, "every", "Interval", "h", required=True),
         "level": forms.number(typed, "level", "Target", advice.unit, required=True),
         "applies": forms.number(typed, "after", "Hours after the dose", "h", required=True)

@@ -1,7 +1,7 @@
 """From a form's fields to the values of a patient file, and back."""
 
 import re
-from datetime import timedelta, tzinfo
+from datetime import datetime, timedelta, tzinfo
 from typing import Any
 
 from bayesdose.clinical.record_text import parse_dose_line
@@ -44,18 +44,21 @@ def filled(typed: Fields, names: tuple[str, ...]) -> Fields:
     return {name: text for name in names if (text := typed.get(name, "").strip())}
 
 
+def changed(typed: Fields, shown: Fields) -> Fields:
+    return {name: typed.get(name, "") for name in shown if typed.get(name, "") != shown[name]}
+
+
 def merged(typed: Fields, shown: Fields, current: Fields) -> Fields:
     """Keep the fields that this user changed, and take the rest as they now stand.
 
     Otherwise sending a form again after a conflict would undo the other person's change.
     """
-    names = typed.keys() | shown.keys()
-    return current | {n: typed.get(n, "") for n in names if typed.get(n, "") != shown.get(n, "")}
+    return typed | current | changed(typed, shown)
 
 
-def moment(text: str, zone: tzinfo) -> str:
+def moment(text: str, zone: tzinfo, now: datetime | None = None) -> str:
     """Spell out "now", "08:00" (today) and "yesterday 20:00". Other text is left as it is."""
-    now = present().astimezone(zone)
+    now = (now or present()).astimezone(zone)
     if (text := " ".join(text.split())).lower() == "now":
         return now.replace(second=0).isoformat()
     word, _, rest = text.lower().partition(" ")

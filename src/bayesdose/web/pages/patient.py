@@ -162,7 +162,9 @@ def change_details(
     chart, seen = records.peek(database, patient_id), forms.version(typed)
     try:
         data = records.checked_details(forms.details(typed), typed.get("location", ""))
-        records.change(database, caller, chart, seen, records.setting(chart, "details", data))
+        touched = forms.changed(typed, forms.details_fields(records.details(chart)))
+        changes = records.setting(chart, "details", data) if touched else []
+        records.change(database, caller, chart, seen, changes)
     except BayesdoseError as error:
         chart = viewed(request, patient_id, "details")
         if isinstance(error, ConflictError) and seen:

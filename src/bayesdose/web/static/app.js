@@ -55,13 +55,12 @@ document.addEventListener("input", (event) => {
 // The what-if row takes the figures of the latest answer, or none if that was a refusal.
 function fillWhatIf() {
   const row = document.querySelector("tr.what-if");
-  if (!row) return;
   const cells = [...(document.querySelector("#what-if-cells")?.cells ?? [])];
   for (const cell of row.querySelectorAll("td:not([data-what-if])")) cell.remove();
   row.querySelector("[data-what-if]").hidden = cells.length > 0;
   row.append(...cells);
 }
 
-for (const name of ["htmx:afterSwap", "htmx:sendError"]) {
-  document.addEventListener(name, (event) => event.detail.target.id === "answer" && fillWhatIf());
-}
+document.addEventListener("htmx:afterRequest", (event) => {
+  if (event.detail.target.id === "answer") fillWhatIf();
+});

@@ -10,19 +10,19 @@ from sqlalchemy import Connection, Select, false, func, select, true, update
 
 from bayesdose.web.store.tables import now, patients
 
-Urgency = Literal["new level", "rising creatinine", "no advice", "stale advice", "up to date"]
-# Being due depends on the clock, so it is not stored.
-Group = Urgency | Literal["due", "discharged"]
+Flag = Literal["new level", "rising creatinine", "no advice", "stale advice"]
+# Being due depends on the clock, so it is no stored flag.
+Group = Flag | Literal["due", "discharged"]
 
-# A row stores its position in this tuple, so reordering it needs a migration.
-URGENCIES: tuple[Urgency, ...] = (
-    "new level",
-    "rising creatinine",
-    "no advice",
-    "stale advice",
-    "up to date",
-)
-BEFORE_DUE = 2
+# A row's urgency is the sum of its flags' weights, so changing one needs a migration.
+WEIGHTS: dict[Flag, int] = {
+    "new level": 8,
+    "rising creatinine": 4,
+    "no advice": 2,
+    "stale advice": 1,
+}
+# Patients at least this urgent come before those who only have something due.
+BEFORE_DUE = WEIGHTS["rising creatinine"]
 DUE_WITHIN = timedelta(hours=2)
 PAGE_SIZE = 50
 
@@ -41,6 +41,7 @@ class WorklistRow:
 @dataclass(frozen=True, slots=True)
 class Worklist:
     patients: list[WorklistRow]
+    total: int
     counts: dict[Group, int]
     page: int
     more: bool
@@ -53,7 +54,7 @@ def post(
     identifier: str,
     name: str,
     drug: str,
-    urgency: Urgency,
+    flags: list[Flag],
     waiting_since: datetime,
     due_at: datetime | None,
     overview: dict[str, Any],
@@ -66,7 +67,7 @@ def post(
             "name": name,
             "drug": drug,
             "search_text": _searchable(f"{identifier} {name} {drug} {overview['location']}"),
-            "urgency": URGENCIES.index(urgency),
+            "urgency": sum(WEIGHTS[flag] for flag in flags),
             "waiting_since": waiting_since,
             "due_at": due_at,
             "overview": overview,
@@ -86,32 +87,34 @@ def read(
     is_due = c.due_at <= now() + DUE_WITHIN
 
     tally = active.with_only_columns(c.urgency, func.count(), func.count().filter(is_due))
-    total, due = [0] * len(URGENCIES), [0] * len(URGENCIES)
-    for rank, *numbers in connection.execute(tally.group_by(c.urgency)):
-        total[rank], due[rank] = numbers
-    counts = dict[Group, int](zip(URGENCIES, total, strict=True))
-    counts["due"] = sum(due)
+    ranks = connection.execute(tally.group_by(c.urgency).order_by(c.urgency.desc())).all()
+    counts: dict[Group, int] = {"due": sum(due for _, _, due in ranks)}
+    for flag, weight in WEIGHTS.items():
+        counts[flag] = sum(size for urgency, size, _ in ranks if urgency & weight)
 
-    members: dict[Group, Select[Any]] = {
-        name: active.where(c.urgency == rank).order_by(c.waiting_since, c.id)
-        for rank, name in enumerate(URGENCIES)
-    }
-    members["due"] = active.where(is_due).order_by(c.due_at, c.urgency, c.id)
-    members["discharged"] = everyone.where(c.discharged == true(), *found).order_by(c.id.desc())
+    def waiting(urgency: int) -> Select[Any]:
+        return active.where(c.urgency == urgency).order_by(c.waiting_since, c.id)
 
-    # Each part is a query with its length. In the whole list, a patient stands in one part only.
-    parts: list[tuple[Select[Any], float]] = [(members[group], math.inf)] if group else []
-    if group is None:
-        parts += [(members[URGENCIES[rank]], total[rank]) for rank in range(BEFORE_DUE)]
-        # The sum keeps the planner on the index that is already in order of time.
-        parts += [(members["due"].where(c.urgency + 0 >= BEFORE_DUE), sum(due[BEFORE_DUE:]))]
-        for rank in range(BEFORE_DUE, len(URGENCIES)):
-            rest = members[URGENCIES[rank]].where(is_due.is_not(True))
-            parts += [(rest, total[rank] - due[rank])]
-        parts += [(members["discharged"], math.inf)] if words else []
-
+    by_time = active.where(is_due).order_by(c.due_at, c.urgency, c.id)
+    discharged = everyone.where(c.discharged == true(), *found).order_by(c.id.desc())
+    # Each part is a query with its length.
+    parts: list[tuple[Select[Any], float]]
+    if group in ("due", "discharged"):
+        parts = [(by_time if group == "due" else discharged, math.inf)]
+    elif group:
+        parts = [(waiting(u), size) for u, size, _ in ranks if u & WEIGHTS[group]]
+    else:
+        later = [rank for rank in ranks if rank.urgency < BEFORE_DUE]
+        parts = [
+            *((waiting(u), size) for u, size, _ in ranks if u >= BEFORE_DUE),
+            # The "+ 0" keeps the planner on the index that is already in order of time.
+            (by_time.where(c.urgency + 0 < BEFORE_DUE), sum(due for _, _, due in later)),
+            *((waiting(u).where(is_due.is_not(True)), size - due) for u, size, due in later),
+            (discharged, math.inf if words else 0),
+        ]
     rows = _page(connection, parts, skip=(page - 1) * PAGE_SIZE)
-    return Worklist(rows[:PAGE_SIZE], counts, page, more=len(rows) > PAGE_SIZE)
+    total = sum(size for _, size, _ in ranks)
+    return Worklist(rows[:PAGE_SIZE], total, counts, page, more=len(rows) > PAGE_SIZE)
 
 
 def _page(

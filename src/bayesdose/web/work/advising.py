@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from datetime import datetime, timedelta
 from functools import cached_property, lru_cache
 from typing import Annotated, Literal
@@ -94,7 +94,16 @@ def compute(inputs: Inputs) -> Advice:
 
 
 # While someone tries regimens on an advice page, its posterior need not be found again.
-remembered = lru_cache(maxsize=64)(compute)
+remembered = lru_cache(maxsize=40)(compute)
+
+
+def without_levels(inputs: Inputs, positions: set[int]) -> Advice:
+    """Return the advice as it would be with these of the record's levels excluded."""
+    levels = [
+        level | {"exclude": "in doubt", "include": False} if position in positions else level
+        for position, level in enumerate(inputs.record["levels"])
+    ]
+    return compute(replace(inputs, record=inputs.record | {"levels": levels}))
 
 
 def bedside(advice: Advice) -> Bedside:

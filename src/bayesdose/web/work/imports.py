@@ -23,12 +23,16 @@ class Newcomer:
     batch: Batch
 
 
-def for_new_patient(content: bytes | str, timezone: str, drug: str) -> Newcomer:
-    imported = import_document(content, WHERE, timezone=timezone or None, drug=drug or None)
+def for_new_patient(content: bytes, timezone: str, drug: str) -> Newcomer:
+    """The zone and drug are those that the form happened to show, so the file's own come first."""
+    try:
+        imported = import_document(content, WHERE)
+    except InputError:
+        imported = import_document(content, WHERE, timezone=timezone or None, drug=drug or None)
     file = {"drug": drug, "timezone": timezone} | imported.document
     batch = entries.prepare(file, WHERE, records.present())
-    top = {key: file[key] for key in ("drug", "timezone", "patient", "covariates") if key in file}
-    return Newcomer(top, Batch(batch.changes, (*imported.findings, *batch.findings)))
+    findings = (*imported.findings, *batch.findings)
+    return Newcomer(records.standard_details(file), Batch(batch.changes, findings))
 
 
 def for_chart(chart: Chart, content: bytes | str | Data) -> Batch:
@@ -64,12 +68,12 @@ def _compare(chart: Chart, file: Data) -> list[Finding]:
     if there and there != here:
         problem = f"its date of birth is {there:%d %b %Y}, and this patient's is {here:%d %b %Y}"
         raise InputError(WHERE, problem, "Check that it is this patient's file")
-    details = records.details(chart)
+    details, theirs = records.details(chart), records.standard_details(file)
     kept = details["patient"] | details["covariates"]
     differences = [
         f"{key.replace('_', ' ')} {', '.join(value) if isinstance(value, list) else value}"
-        for key, value in (file.get("patient", {}) | file.get("covariates", {})).items()
-        if value and key not in ("id", "birth_date", "age") and str(value) != str(kept.get(key))
+        for key, value in (theirs["patient"] | theirs["covariates"]).items()
+        if key not in ("id", "birth_date") and str(value) != str(kept.get(key))
     ]
     message = (
         f"An import does not change the patient's details. The file has: {'; '.join(differences)}."

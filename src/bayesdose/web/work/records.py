@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 from bayesdose.clinical.record import Record
 from bayesdose.clinical.record_building import build_record
 from bayesdose.clinical.record_clock import read_zone
-from bayesdose.clinical.record_file import FORMAT, PatientFile
+from bayesdose.clinical.record_file import PatientFile
 from bayesdose.documents import validate
 from bayesdose.errors import InputError
 from bayesdose.tables.clock import moment_parts, parse_time
@@ -45,10 +45,10 @@ def zone(chart: Chart) -> tzinfo:
 
 
 def document(chart: Chart, now: datetime) -> Data:
-    """Return the chart as a patient file."""
+    """Return the chart as a patient file, in the format that its entries are stored in."""
     top = {key: value for key, value in details(chart).items() if key != "location"}
     lists = {kind: [entry.data for entry in chart.of_kind(kind)] for kind in LIST_KINDS}
-    return {"format": FORMAT, "now": now.isoformat(), **top, **lists}
+    return {"format": 1, "now": now.isoformat(), **top, **lists}
 
 
 def record(chart: Chart) -> Record:
@@ -68,32 +68,39 @@ def peek(database: Database, patient_id: int) -> Chart:
         return patients.chart(connection, patient_id)
 
 
-def checked_details(top: Data, location: str) -> Data:
-    """A stated age would go out of date on the ward, so only the birth date is kept."""
+def standard_details(top: Data, location: str = "") -> Data:
+    """Return a patient file's top in one spelling, which forms offer and which needs no context.
+
+    A stated age would go out of date on the ward, so only the birth date is kept.
+    """
     file = validate(PatientFile, top | {kind: [] for kind in LIST_KINDS}, "Patient")
-    built = build_record(file, "Patient")
-    patient = file.patient.model_dump(exclude_defaults=True, exclude={"age", "postmenstrual_age"})
-    if not built.patient.id or not built.patient.birth_date or not file.patient.birth_date:
+    record, stated = build_record(file, "Patient"), file.patient
+    read = record.patient
+    patient = stated.model_dump(exclude_defaults=True, exclude={"age", "postmenstrual_age"})
+    patient |= {"sex": read.sex, "dialysis": read.dialysis, "conditions": sorted(read.conditions)}
+    if (read.age_years or 0) < 0:
+        raise InputError("Patient, birth date", "it is in the future", "Check the year")
+    if stated.birth_date:
+        hour = moment_parts(stated.birth_date)[1]
+        patient["birth_date"] = f"{read.birth_date}" + (hour and f"T{parse_time(hour, 'Birth')}")
+    if read.gestational_age_weeks and not stated.gestational_age:
+        patient["gestational_age"] = f"{read.gestational_age_weeks:.2f} weeks"
+    return {
+        "drug": record.drug,
+        "timezone": file.timezone,
+        "location": " ".join(location.split())[:100],
+        "patient": {key: value for key, value in patient.items() if value},
+        "covariates": file.covariates,
+    }
+
+
+def checked_details(top: Data, location: str) -> Data:
+    standard = standard_details(top, location)
+    if not standard["patient"].keys() >= {"id", "birth_date"}:
         raise InputError(
             "Patient", "two identifiers are needed", "Give the record number and the date of birth"
         )
-    if (built.patient.age_years or 0) < 0:
-        raise InputError("Patient, birth date", "it is in the future", "Check the year")
-    patient["birth_date"] = built.patient.birth_date.isoformat()
-    if hour := moment_parts(file.patient.birth_date)[1]:
-        patient["birth_date"] += f"T{parse_time(hour, 'Patient, birth date').isoformat()}"
-    if file.patient.postmenstrual_age and not file.patient.gestational_age:
-        patient["gestational_age"] = f"{built.patient.gestational_age_weeks:.2f} weeks"
-    read = {"sex": built.patient.sex, "dialysis": built.patient.dialysis}
-    read_lists = {"conditions": sorted(built.patient.conditions)}
-    patient |= {key: value for key, value in (read | read_lists).items() if value}
-    return {
-        "drug": built.drug,
-        "timezone": file.timezone,
-        "location": " ".join(location.split())[:100],
-        "patient": patient,
-        "covariates": file.covariates,
-    }
+    return standard
 
 
 def batch(chart: Chart, lists: Data, where: str) -> Batch:

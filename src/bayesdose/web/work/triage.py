@@ -9,8 +9,8 @@ from bayesdose.clinical.record import HOUR, Record
 from bayesdose.web.store import audit, worklist
 from bayesdose.web.store.database import Database
 from bayesdose.web.store.logins import Caller
-from bayesdose.web.store.patients import Chart, Data, Entry, ListKind
-from bayesdose.web.store.worklist import Group, Urgency, Worklist
+from bayesdose.web.store.patients import Chart, Data, Entry
+from bayesdose.web.store.worklist import Flag, Group, Worklist
 
 
 def post(connection: Connection, chart: Chart, details: Data, record: Record) -> None:
@@ -18,12 +18,12 @@ def post(connection: Connection, chart: Chart, details: Data, record: Record) ->
     unreviewed = [e for e in chart.history if signed is None or e.version > signed.version]
     new_levels = [e for e in unreviewed if e.kind == "levels" and e.id in chart.entries]
     labs = chart.of_kind("labs")
-    reasons: dict[Urgency, list[Entry]] = {
+    reasons: dict[Flag, list[Entry]] = {
         "new level": new_levels,
         "rising creatinine": labs[-1:] if trend and trend.rising else [],
         "stale advice" if signed else "no advice": unreviewed,
     }
-    flags = [urgency for urgency, causes in reasons.items() if causes]
+    flags = [flag for flag, causes in reasons.items() if causes]
     times = due(chart, record)
     soonest = min(times, key=times.__getitem__, default=None)
     level, dose = record.levels[-1:], record.given[-1:]
@@ -33,7 +33,7 @@ def post(connection: Connection, chart: Chart, details: Data, record: Record) ->
         identifier=record.patient.id or "",
         name=record.patient.name or "",
         drug=record.drug,
-        urgency=flags[0] if flags else "up to date",
+        flags=flags,
         waiting_since=reasons[flags[0]][0].at if flags else chart.history[-1].at,
         due_at=times[soonest] if soonest else None,
         overview={
@@ -59,32 +59,28 @@ def in_time(entries: list[Entry]) -> list[Entry]:
 
 def due(chart: Chart, record: Record) -> dict[str, datetime]:
     """Return when the next dose and level are due, by the signed plan or else by the last run."""
-    times, last = {}, record.doses[-1] if record.doses else None
-    plan = chart.signed.plan if chart.signed else {}
-    if option := plan.get("option"):
-        times["dose"] = datetime.fromisoformat(option["next_dose"])
-        if last and _followed(chart, "doses"):
-            loaded = last.ordered_mg == option["load_mg"]
-            gap = datetime.fromisoformat(option["maintenance_from"]) - times["dose"]
-            times["dose"] = last.time + (gap if loaded else option["interval_h"] * HOUR)
+    signed, last = chart.signed, record.doses[-1] if record.doses else None
+    if signed is None:
+        return {"dose": last.time + last.interval_h * HOUR} if last and last.interval_h else {}
+    times = {}
+    if option := signed.plan["option"]:
+        times["dose"] = first = datetime.fromisoformat(option["next_dose"])
+        if last and chart.of_kind("doses")[last.entry].version > signed.version:
+            after_load = datetime.fromisoformat(option["maintenance_from"]) - first
+            gap = (
+                after_load if last.ordered_mg == option["load_mg"] else option["interval_h"] * HOUR
+            )
+            # A dose charted late must neither end a planned pause nor be followed at once.
+            times["dose"] = max(first, last.time + gap)
             if last.running:
                 del times["dose"]
-    elif last and last.interval_h and not chart.signed:
-        times["dose"] = last.time + last.interval_h * HOUR
-    if (level := plan.get("next_level")) and not _followed(chart, "levels"):
-        times["level"] = datetime.fromisoformat(level["time"])
+    if wanted := signed.plan["next_level"]:
+        # Ward times are written to the minute.
+        since, entries = signed.at.replace(second=0, microsecond=0), chart.of_kind("levels")
+        new = (each for each in record.used_levels if entries[each.entry].version > signed.version)
+        if not any(level.time >= since for level in new):
+            times["level"] = datetime.fromisoformat(wanted["time"])
     return times
-
-
-def _followed(chart: Chart, kind: ListKind) -> bool:
-    """Whether a dose or level came after the signing. One charted late, from before, did not."""
-    signed = chart.signatures[-1]
-    # Ward times are written to the minute.
-    since = signed.at.replace(second=0, microsecond=0)
-    return any(
-        entry.version > signed.version and datetime.fromisoformat(entry.data["time"]) >= since
-        for entry in chart.of_kind(kind)
-    )
 
 
 def view(

@@ -1,0 +1,254 @@
+"""The patient's pages, used through their own forms."""
+
+import json
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from bayesdose.web.pages import forms
+from tests.web.helpers import ago, form, patient_file, words
+
+MARKUP = """=1+1<img src=x onerror="alert(1)">'{{7*7}}"""
+
+
+def stored(person, kind):
+    return person.get("/api/patients/1/file").json()[kind]
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("0800", "2026-03-02 0800"),
+        ("8:00 pm", "2026-03-02 8:00 pm"),
+        (" Yesterday  20:00", "2026-03-01 20:00"),
+        ("tomorrow 08:00", "2026-03-03 08:00"),
+        ("NOW", "2026-03-02T01:30:00+05:30"),
+        ("9 Feb 2026 20:00", "9 Feb 2026 20:00"),
+        ("yesterday", "yesterday"),
+    ],
+)
+def test_a_short_time_is_on_the_wards_day_not_the_servers(typed, meant):
+    now = datetime(2026, 3, 1, 20, 0, 40, tzinfo=UTC)
+    assert forms.moment(typed, ZoneInfo("Asia/Kolkata"), now) == meant
+
+
+@pytest.mark.parametrize(
+    ("fields", "said"),
+    [
+        ({"form": "dose", "dose_time": "now", "dose_value": "1000 mg q12h x3"}, "future"),
+        ({"form": "dose", "dose_time": "now", "dose_value": "1000"}, "unit"),
+        ({"form": "dose", "dose_time": "", "dose_value": "1000 mg"}, "missing"),
+        ({"form": "level", "level_time": "03/04/2026 08:00", "level_value": "12"}, "ambiguous"),
+        ({"form": "level", "level_time": "now", "level_value": "1,250"}, "1,250"),
+        ({"form": "lab", "lab_time": "now", "lab_value": "88", "lab_unit": ""}, "unit"),
+    ],
+)
+def test_a_rejected_entry_says_why_and_keeps_what_was_typed(pharmacist, patient, fields, said):
+    response = pharmacist.send_form(pharmacist.get(patient), f"{patient}/entries", **fields)
+    assert response.status_code == 422
+    assert said in response.text.split('role="alert"')[1].split("</div>")[0]
+    kept = form(response, f"{patient}/entries")
+    assert all(kept[name] == text for name, text in fields.items() if name != "form")
+
+
+def test_a_unit_typed_with_a_number_wins_and_a_decimal_comma_is_read(pharmacist, patient):
+    typed = {"form": "lab", "lab_time": "now", "lab_value": "97,2 umol/L"}
+    response = pharmacist.send_form(pharmacist.get(patient), f"{patient}/entries", **typed)
+    assert "Creatinine 1.1 mg/dL" in words(response).split("Age and sex")[1]
+    assert form(response, f"{patient}/entries")["lab_unit"] == "creatinine µmol/L"
+
+
+def test_the_second_of_two_people_is_told_and_loses_nothing(pharmacist, colleague, patient):
+    action, first, second = f"{patient}/entries", pharmacist.get(patient), colleague.get(patient)
+    pharmacist.send_form(first, action, form="dose", dose_time="now", dose_value="750 mg")
+    told = colleague.send_form(second, action, form="level", level_time="now", level_value="19")
+    assert told.status_code == 409
+    assert "The pharmacist" in words(told).split("Entered since you opened the page")[1][:30]
+    assert colleague.send_form(told, action, form="level").status_code == 200
+    assert stored(colleague, "doses")[-1]["amount"] == "750 mg"
+    assert stored(colleague, "levels")[-1]["value"] == "19 mg/L"
+
+
+def test_sending_details_again_does_not_undo_the_first_persons_change(
+    pharmacist, colleague, patient
+):
+    action = f"{patient}/details"
+    first, second = pharmacist.get(action), colleague.get(action)
+    pharmacist.send_form(first, action, weight="90 kg", intensive_care="on")
+    told = colleague.send_form(second, action, allergies="Penicillin")
+    assert told.status_code == 409
+    colleague.send_form(told, action)
+    now = stored(colleague, "patient")
+    assert (now["weight"], now["allergies"], now["conditions"]) == (
+        "90 kg",
+        "Penicillin",
+        ["intensive_care"],
+    )
+    assert "Weight: 72 kg 90 kg" in words(colleague.get(f"{patient}/history"))
+
+
+def test_two_corrections_of_one_dose_are_both_kept(pharmacist, colleague, patient):
+    action = f"{patient}/entries/2"
+    first, second = pharmacist.get(action), colleague.get(action)
+    pharmacist.send_form(first, action, amount="1250 mg")
+    told = colleague.send_form(second, action, missed="on")
+    assert told.status_code == 409
+    colleague.send_form(told, f"{patient}/entries/8")
+    assert stored(colleague, "doses")[-1].items() >= {"amount": "1250 mg", "missed": True}.items()
+
+
+def test_a_correction_of_an_entry_since_withdrawn_shows_what_was_typed(
+    pharmacist, colleague, patient
+):
+    action = f"{patient}/entries/2"
+    first, second = pharmacist.get(action), colleague.get(action)
+    pharmacist.send_form(first, action, withdraw="on", reason="Wrong patient")
+    assert "Line blocked" in words(colleague.send_form(second, action, note="Line blocked"))
+
+
+@pytest.mark.parametrize("page", ["details", "entries/2", "entries/6", "entries/7", "prior"])
+def test_saving_a_form_untouched_changes_nothing(pharmacist, page):
+    file = patient_file(other_drugs=["a", "b"], conditions=["icu"], cultures="Blood:\nMRSA")
+    pharmacist.admit(file | {"covariates": {"ALB": "32 g/L", "FLAG": True}})
+    action = f"/patients/1/{page}"
+    assert pharmacist.send_form(pharmacist.get(action), action).status_code == 200
+    assert pharmacist.get("/api/patients/1").json()["version"] == 1
+
+
+def test_pasted_rows_are_shown_before_they_are_stored(pharmacist, colleague, patient):
+    rows = (
+        f"Time\tDose (mg)\tLevel (mg/L)\n{ago(60)}\t1500\t\n{ago(50)}\t\t12,5\n{ago(-9)}\t750\t\n"
+    )
+    shown = pharmacist.send_form(pharmacist.get(patient), f"{patient}/import/preview", pasted=rows)
+    assert "Add 2 to the record" in words(shown)
+    assert "not counted as given" in words(shown)
+    assert len(stored(pharmacist, "doses")) == 4
+
+    colleague.add(1, doses=json.loads(form(shown, f"{patient}/import")["entries"])["doses"])
+    told = pharmacist.send_form(shown, f"{patient}/import")
+    assert "Add 1 to the record" in words(told)
+    pharmacist.send_form(told, f"{patient}/import")
+    assert (len(stored(pharmacist, "doses")), len(stored(pharmacist, "levels"))) == (5, 2)
+
+
+def test_a_run_across_a_change_of_the_clocks_is_shown_first(pharmacist):
+    pharmacist.admit(patient_file() | {"timezone": "Europe/London"})
+    run = {"form": "dose", "dose_time": "28 Mar 2026 20:00", "dose_value": "1 g q12h x2"}
+    shown = pharmacist.send_form(pharmacist.get("/patients/1"), "/patients/1/entries", **run)
+    assert "29 Mar 2026 09:00 BST" in words(shown)
+    assert len(stored(pharmacist, "doses")) == 4
+
+
+@pytest.mark.parametrize(
+    "name", ["data/vancomycin-patient.toml", "records/bundle.json", "records/ward.csv"]
+)
+def test_a_new_patient_can_start_from_a_file(pharmacist, workloads, name):
+    files = {"file": ("any", (workloads.parent / name).read_bytes())}
+    # The browser's zone and the drug that the form starts with are only fallbacks.
+    zone = "America/New_York" if "bundle" in name else "Europe/Paris"
+    start = {
+        "csrf": pharmacist.csrf,
+        "timezone": zone,
+        "drug": "vancomycin" if "bundle" in name else "gentamicin",
+    }
+    filled = pharmacist.post("/patients/from-file", data=start, files=files)
+    assert filled.status_code == 200, words(filled)
+    refused = pharmacist.send_form(filled, "/patients", birth_date="")
+    pharmacist.send_form(refused, "/patients", birth_date="14 May 1963")
+    assert stored(pharmacist, "drug") == "vancomycin"
+    assert stored(pharmacist, "doses")[0]["time"] == "2026-02-09T08:00:00-05:00"
+    assert len(stored(pharmacist, "doses")) == 5
+
+
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        ({}, "A valid prior"),
+        ({"correlation": "1.2"}, "correlation"),
+        ({"cv_cl": "0.3"}, "Write 30% as 30"),
+        ({"cl_l_per_h": "70 mL/min"}, "L/h"),
+        ({"cl_l_per_h": "-4"}, "typical value"),
+        ({"proportional_error": ""}, "residual error"),
+    ],
+)
+def test_a_typed_prior_is_checked_as_one_types_and_when_saved(pharmacist, patient, change, said):
+    typed = {
+        "cl_l_per_h": "4,5",
+        "v_l": "50 L",
+        "cv_cl": "30%",
+        "cv_v": "20",
+        "proportional_error": "15",
+    }
+    typed |= {"source": "typed", **change}
+    action = f"{patient}/prior"
+    assert said in words(pharmacist.post(f"{action}/check", data=typed | {"csrf": pharmacist.csrf}))
+    saved = pharmacist.send_form(pharmacist.get(action), action, **typed)
+    assert saved.status_code == (422 if change else 200)
+    assert form(saved, action)["cv_v"] == "20"
+    prior = pharmacist.get(f"/api{patient}").json()["prior"]["typed"]
+    assert prior is None if change else (prior["cl_l_per_h"], prior["cv_cl"]) == (4.5, 0.3)
+
+
+def test_a_drug_with_no_default_model_leads_to_the_prior_panel(pharmacist):
+    file = patient_file(levels=False) | {"drug": "amikacin", "doses": []}
+    pharmacist.admit(file)
+    said = words(pharmacist.get("/patients/1/advice"))
+    assert "Choose a model" in said
+    assert "--model" not in said
+    action = "/patients/1/prior"
+    typed = {
+        "cl_l_per_h": "4",
+        "v_l": "20",
+        "cv_cl": "30",
+        "cv_v": "20",
+        "proportional_error": "15",
+    }
+    pharmacist.send_form(
+        pharmacist.get(action), action, source="typed", strength="inferred", **typed
+    )
+    assert "Review and sign" in words(pharmacist.get("/patients/1/advice"))
+
+
+def test_a_conflict_at_signing_keeps_the_regimen_and_the_reason(pharmacist, colleague, patient):
+    review, sign = f"{patient}/review", f"{patient}/orders"
+    typed = {"pick": "typed", "amount": "900", "interval": "18"}
+    shown = pharmacist.send_form(pharmacist.get(f"{patient}/advice"), review, **typed)
+    colleague.add(1, labs=[{"time": ago(1), "creatinine": "1.2 mg/dL"}])
+    told = pharmacist.send_form(shown, sign, reason="Home infusion")
+    assert told.status_code == 409
+    signed = pharmacist.send_form(pharmacist.send_form(told, review), sign)
+    assert "900 mg every 18 h" in words(signed)
+    assert "Home infusion" in words(signed)
+
+
+def test_markup_and_formulas_stay_text_in_pages_and_notes(administrator):
+    file = patient_file(MARKUP, name=MARKUP, allergies=MARKUP, indication=MARKUP)
+    file["levels"][0] |= {"exclude": MARKUP, "note": MARKUP}
+    administrator.post("/api/patients", json={"record": file, "location": MARKUP})
+    assert MARKUP in administrator.sign(1, reason=MARKUP).json()["order"]["note"].replace("\n ", "")
+    tails = ("", "/history", "/advice", "/prior", "/details", "/entries/6")
+    shown = [
+        administrator.get(path) for path in ("/", "/orders/1", *(f"/patients/1{t}" for t in tails))
+    ]
+    shown.append(administrator.send_form(shown[0], "/search", search=MARKUP))
+    shown.append(administrator.send_form(shown[4], "/patients/1/review"))
+    shown.append(
+        administrator.send_form(shown[2], "/patients/1/entries", form="dose", dose_value=MARKUP)
+    )
+    for response in shown:
+        assert "<img src=x" not in response.text
+        assert MARKUP in words(response), response.url
+
+
+def test_a_files_other_spellings_reach_the_forms_choices(pharmacist):
+    file = patient_file(sex="F", dialysis="Hemodialysis", conditions=["ICU"])
+    files = {"file": ("any", json.dumps(file).encode())}
+    filled = pharmacist.post("/patients/from-file", data={"csrf": pharmacist.csrf}, files=files)
+    pharmacist.send_form(filled, "/patients")
+    now = stored(pharmacist, "patient")
+    assert (now["sex"], now["dialysis"], now["conditions"]) == (
+        "female",
+        "intermittent",
+        ["intensive_care"],
+    )

@@ -1,0 +1,149 @@
+"""Logging in, and what an administrator looks after."""
+
+import re
+
+import numpy as np
+import pytest
+from starlette.testclient import TestClient
+
+from bayesdose.model.definition import PopulationDraws
+from bayesdose.model.fitted import DRAWS_FILE, save_fitted, with_estimates
+from bayesdose.model.library import library_model
+from tests.web.helpers import ORIGIN, PASSWORD, Person, enrol, form, on_both, words
+
+
+def test_the_set_up_link_needs_its_key_and_works_once(app):
+    app.state.setup_key = "the-key"
+    client = TestClient(app, base_url=ORIGIN)
+    fields = {
+        "username": "first",
+        "full_name": "F",
+        "password": PASSWORD,
+        "password_again": PASSWORD,
+    }
+    assert client.post("/setup", data=fields | {"key": "é"}).status_code == 404
+    assert "Accounts" in words(client.post("/setup", data=fields | {"key": "the-key"}))
+    again = fields | {"key": "the-key", "username": "second"}
+    assert client.post("/setup", data=again).status_code == 404
+
+
+def test_the_set_up_link_is_void_once_an_account_exists_by_other_means(app, database):
+    app.state.setup_key = "the-key"
+    enrol(database, "first", "administrator")
+    fields = {
+        "username": "second",
+        "full_name": "S",
+        "password": PASSWORD,
+        "password_again": PASSWORD,
+    }
+    response = TestClient(app, base_url=ORIGIN).post("/setup", data=fields | {"key": "the-key"})
+    assert response.status_code == 409
+
+
+@pytest.mark.parametrize(
+    ("wanted", "reached"),
+    [
+        ("/models", "/models"),
+        ("//elsewhere.test", "/"),
+        ("/\\elsewhere", "/"),
+        ("https://a.test", "/"),
+    ],
+)
+def test_login_leads_only_to_a_page_of_the_app(pharmacist, wanted, reached):
+    login = {"username": "pharmacist", "password": PASSWORD, "next": wanted}
+    assert (
+        pharmacist.post("/login", data=login, follow_redirects=False).headers["location"] == reached
+    )
+
+
+def test_after_logging_out_the_cookie_is_dead_and_an_open_form_shows_its_text(pharmacist, patient):
+    shown, cookies = pharmacist.get(patient), dict(pharmacist.cookies)
+    pharmacist.send_form(shown, "/logout")
+    pharmacist.cookies.update(cookies)
+    late = pharmacist.send_form(shown, f"{patient}/entries", form="dose", dose_value="1250 mg")
+    assert late.status_code == 401
+    assert "1250 mg" in words(late)
+    assert "Müller" not in late.text
+
+
+def test_a_token_is_shown_once_and_only_its_owner_revokes_it(pharmacist, colleague):
+    made = pharmacist.send_form(pharmacist.get("/account"), "/account/tokens", label="Lab feed")
+    secret = re.search(r'id="secret">(.*?)<', made.text)[1]
+    assert secret not in pharmacist.get("/account").text
+    bearer = {"Authorization": f"Bearer {secret}"}
+    token_id = pharmacist.get("/api/tokens", headers=bearer).json()[-1]["id"]
+    assert colleague.delete(f"/api/tokens/{token_id}").status_code == 404
+    pharmacist.send_form(made, f"/account/tokens/{token_id}/revoke")
+    assert pharmacist.get("/api/me", headers=bearer).status_code == 401
+
+
+def test_changing_a_password_needs_the_old_one(pharmacist):
+    new = dict.fromkeys(("password", "password_again"), "a new long password")
+    shown = pharmacist.get("/account")
+    assert (
+        pharmacist.send_form(shown, "/account/password", old_password="no", **new).status_code
+        == 401
+    )
+    assert "is changed" in words(
+        pharmacist.send_form(shown, "/account/password", old_password=PASSWORD, **new)
+    )
+    login = {"username": "pharmacist", "password": new["password"]}
+    assert "token" in pharmacist.post("/api/login", json=login).json()
+
+
+def test_a_change_of_role_holds_from_the_next_request(administrator, pharmacist):
+    action = "/admin/accounts/pharmacist"
+    administrator.send_form(administrator.get(action), action, role="viewer")
+    assert pharmacist.get("/patients/new").status_code == 403
+    assert "pharmacist to viewer" in words(administrator.get("/admin/audit"))
+
+
+def test_a_fitted_model_can_be_added_chosen_signed_and_retired(administrator, patient, tmp_path):
+    model = library_model("vancomycin-goti-2018")
+    scatter = np.random.default_rng(1).lognormal(0, 0.05, (200, len(model.values)))
+    draws = PopulationDraws(
+        values=model.values * scatter, covariance=np.tile(model.covariance, (200, 1, 1))
+    )
+    save_fitted(with_estimates(model, draws), tmp_path)
+    files = {"file": (DRAWS_FILE, (tmp_path / DRAWS_FILE).read_bytes())}
+    shown = administrator.get("/models")
+    assert "library has a model of this name" in words(
+        administrator.send_form(shown, "/models", files)
+    )
+    added = administrator.send_form(shown, "/models", files, name="our-fit")
+    assert "200 population draws" in words(added)
+    assert administrator.send_form(shown, "/models", files, name="our-fit").status_code == 409
+
+    action = f"{patient}/prior"
+    administrator.send_form(
+        administrator.get(action), action, source="chosen", **{"model:our-fit": "on"}
+    )
+    result = administrator.sign(1).json()["order"]["result"]
+    assert [(use["name"], use["weight"]) for use in result["models"]] == [("our-fit", 1)]
+    assert any("is carried" in line for line in result["assumptions"])
+
+    administrator.send_form(added, "/models/our-fit/retire")
+    assert "retired" in words(administrator.get(f"{patient}/advice"))
+    assert administrator.post("/api/orders/1/replay").json()["matches"]
+
+
+@on_both
+def test_a_protocol_edit_is_checked_versioned_and_used(app, administrator, patient):
+    def largest():
+        regimens = administrator.get(f"/api{patient}/advice").json()["advice"]["regimens"]
+        return max(regimen["daily_mg"] for regimen in regimens)
+
+    action, other = "/protocols/vancomycin-adult", Person(app, "other", "administrator")
+    shown, others = administrator.get(action), other.get(action)
+    text = form(shown, action)["text"]
+    refused = administrator.send_form(shown, action, text=text.replace("daily", "dayly"))
+    assert refused.status_code == 422
+    assert "dayly" in form(refused, action)["text"]
+    saved = administrator.send_form(refused, action, text=text.replace("4500", "3000"))
+    assert largest() == 3000
+
+    told = other.send_form(others, action, text=text.replace("4500", "4000"))
+    assert told.status_code == 409
+    assert "4000" in form(told, action)["text"]
+    administrator.send_form(saved, f"{action}/retire")
+    assert largest() == 4500

@@ -1,0 +1,71 @@
+import random
+from datetime import timedelta
+
+from bayesdose.web.store import patients, tables, worklist
+from tests.web.helpers import on_both
+
+NOW = tables.now()
+
+
+def post(connection, name, flags=(), due_h=None, waited_h=0):
+    patient_id = patients.create(connection)
+    worklist.post(
+        connection,
+        patient_id,
+        identifier=f"N{patient_id}",
+        name=name,
+        drug="vancomycin",
+        flags=list(flags),
+        waiting_since=NOW - timedelta(hours=waited_h),
+        due_at=None if due_h is None else NOW + timedelta(hours=due_h),
+        overview={"location": ""},
+    )
+    return patient_id
+
+
+def all_pages(connection, **asked):
+    rows, page = [], 1
+    while (found := worklist.read(connection, page=page, **asked)).more:
+        rows, page = rows + found.patients, page + 1
+    return [row.id for row in rows + found.patients]
+
+
+@on_both
+def test_pages_agree_with_sorting_every_patient(database):
+    rng, cases = random.Random(1), {}
+    with database.write() as connection:
+        for _ in range(170):
+            flags = [flag for flag in ("new level", "rising creatinine") if rng.random() < 0.2]
+            flags += rng.choice([[], ["no advice"], ["stale advice"]])
+            case = (flags, rng.choice([None, rng.uniform(-5, 1.5), 9]), rng.uniform(0, 50))
+            cases[post(connection, "A", *case)] = case
+
+    def is_due(n):
+        return cases[n][1] is not None and cases[n][1] < 2
+
+    def urgency(n):
+        flags, due_h, waited_h = cases[n]
+        first = [flag not in flags for flag in ("new level", "rising creatinine")]
+        rest = [flag not in flags for flag in ("no advice", "stale advice")]
+        return (*first, due_h if all(first) and is_due(n) else 99, *rest, -waited_h)
+
+    with database.read() as connection:
+        assert all_pages(connection) == sorted(cases, key=urgency)
+        counts = worklist.read(connection).counts
+        for group, count in counts.items():
+            members = [n for n in cases if group in cases[n][0] or (group == "due" and is_due(n))]
+            assert sorted(all_pages(connection, group=group)) == members
+            assert count == len(members)
+
+
+@on_both
+def test_search_ignores_case_accents_and_order_and_takes_wildcards_as_text(database):
+    with database.write() as connection:
+        gone, here, odd = (post(connection, n) for n in ("Ann Müller", "Bo MULLER", "100% _'"))
+        patients.set_discharged(connection, gone, True)
+        assert all_pages(connection, search="müller") == [here, gone]
+        assert all_pages(connection, search="Muller, ann") == [gone]
+        assert all_pages(connection, search="%") == all_pages(connection, search="_'") == [odd]
+        assert all_pages(connection, search=f"n{here}") == [here]
+        assert gone not in all_pages(connection)
+        assert all_pages(connection, group="discharged") == [gone]

@@ -1,0 +1,158 @@
+"""Advice, signing, replay and what the worklist makes of them."""
+
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+import pytest
+
+from bayesdose.clinical.advice.advise import advise
+from bayesdose.clinical.record_building import build_record
+from bayesdose.web.store import orders, tables
+from bayesdose.web.work import signing
+from tests.web.helpers import ago, on_both, patient_file
+
+TYPED = {"cl_l_per_h": 4, "v_l": 50, "cv_cl": 0.3, "cv_v": 0.2, "proportional_error": 0.15}
+
+
+def row(person):
+    return person.get("/api/patients").json()["patients"][0]
+
+
+def test_stored_and_stateless_advice_are_the_librarys_own(pharmacist, patient):
+    stored = pharmacist.get(f"/api{patient}/advice").json()
+    file = pharmacist.get(f"/api{patient}/file").json() | {"now": stored["as_of"]}
+    expected = advise(build_record(file)).to_dict()
+    assert stored["advice"] == expected
+    assert pharmacist.post("/api/advice", json={"record": file}).json() == expected
+    assert pharmacist.get("/api/patients").json()["total"] == 1
+
+
+def test_a_typed_prior_gives_the_auc_that_its_clearance_implies(pharmacist):
+    question = {"record": patient_file(levels=False), "prior": {"typed": TYPED}}
+    for regimen in pharmacist.post("/api/advice", json=question).json()["regimens"]:
+        assert regimen["auc24"]["q50"] == pytest.approx(regimen["daily_mg"] / 4, rel=0.02)
+
+
+@pytest.mark.parametrize("key", ["models", "protocol"])
+def test_a_name_is_never_opened_as_a_path(pharmacist, workloads, key):
+    name = {"models": "sparse-vancomycin.toml", "protocol": "theophylline-protocol.toml"}[key]
+    path = str(workloads / name)[-100:]
+    question = {"record": patient_file(), "prior": {key: [path] if key == "models" else path}}
+    assert pharmacist.post("/api/advice", json=question).status_code == 404
+
+
+@on_both
+def test_a_signed_order_replays_after_everything_around_it_has_changed(administrator, patient):
+    signed = administrator.sign(1).json()
+    inputs = signed["order"]["inputs"]
+    assert not signed["stale"]
+    assert len(inputs["models"]) == 3
+    assert all("[kinetics]" in text for text in inputs["models"])
+    assert "The administrator" in signed["order"]["note"]
+
+    lower = inputs["protocol"].replace("400 mg*h/L", "250 mg*h/L").replace("600 mg", "350 mg")
+    assert administrator.post("/api/library/protocols", json={"text": lower}).status_code == 201
+    administrator.add(1, levels=[{"time": ago(1), "value": "25 mg/L"}])
+    assert "250" in administrator.get(f"/api{patient}/advice").json()["advice"]["target"]
+    assert administrator.get("/api/orders/1").json() == signed | {"stale": True}
+    replay = administrator.post("/api/orders/1/replay").json()
+    assert replay["matches"], replay
+    assert replay["figures_compared"] > 500
+
+
+def test_a_replay_notices_a_different_result(database, pharmacist, patient):
+    pharmacist.sign(1)
+    with database.read() as connection:
+        order = orders.get(connection, 1)
+    replay = signing.replay(replace(order, inputs=order.inputs | {"seed": 1}))
+    assert not replay.matches
+    assert "when signed" in replay.differences[0]
+
+
+def test_an_override_needs_a_reason_and_a_breach_needs_more(pharmacist, patient):
+    assert pharmacist.sign(1, regimen={"rank": 2}).json()["where"] == "Reason"
+    order = pharmacist.sign(1, regimen={"rank": 2}, reason="Suits the round").json()["order"]
+    assert order["plan"]["override"]
+    assert "Suits the round" in order["note"]
+
+    huge = {"regimen": {"amount_mg": 10_000, "interval_h": 12}, "reason": "A slip"}
+    assert "2000 mg" in pharmacist.sign(1, **huge).json()["problem"]
+    assert pharmacist.sign(1, **huge, beyond_limits=True).status_code == 201
+    assert pharmacist.post("/api/orders/2/replay").json()["matches"]
+
+
+@pytest.mark.parametrize("event", ["level", "colleague signs", "protocol", "time"])
+def test_advice_that_no_longer_holds_cannot_be_signed(
+    pharmacist, administrator, patient, monkeypatch, event
+):
+    seen = pharmacist.seen(1)
+    if event == "level":
+        administrator.add(1, levels=[{"time": ago(1), "value": "25 mg/L"}])
+        seen["version"] += 1
+    elif event == "colleague signs":
+        administrator.sign(1)
+    elif event == "protocol":
+        text = administrator.get("/api/library/protocols/vancomycin-adult").json()["text"]
+        administrator.post("/api/library/protocols", json={"text": text.replace("4500", "4000")})
+    else:
+        later = tables.now() + timedelta(minutes=31)
+        monkeypatch.setattr(tables, "now", lambda: later)
+    assert pharmacist.post(f"/api{patient}/orders", json=seen).status_code == 409
+
+
+def test_declined_advice_signs_no_regimen_but_can_be_noted(pharmacist):
+    pharmacist.admit(patient_file(dialysis="intermittent"))
+    typed = {"amount_mg": 500, "interval_h": 48}
+    assert pharmacist.sign(1, regimen=typed, reason="x", beyond_limits=True).status_code == 422
+    assert pharmacist.sign(1).status_code == 422
+    order = pharmacist.sign(1, reason="Dosed by levels").json()["order"]
+    assert order["plan"]["option"] is None
+    assert "Dosed by levels" in order["note"]
+    assert row(pharmacist)["overview"]["flags"] == []
+    assert pharmacist.post("/api/orders/1/replay").json()["matches"]
+
+
+def test_the_worklist_follows_a_course(pharmacist, patient):
+    def due():
+        return datetime.fromisoformat(row(pharmacist)["due_at"])
+
+    last = datetime.fromisoformat(pharmacist.get(f"/api{patient}/file").json()["doses"][-1]["time"])
+    assert row(pharmacist)["overview"]["flags"] == ["new level", "no advice"]
+    assert due() == last + timedelta(hours=12)
+
+    start = ago(-1)
+    pharmacist.sign(1, regimen={"amount_mg": 500, "interval_h": 8, "start": start}, reason="x")
+    assert row(pharmacist)["overview"]["flags"] == []
+    assert due() <= datetime.fromisoformat(start)
+
+    given = ago(0)
+    pharmacist.add(1, doses=[{"time": given, "amount": "500 mg", "over": "1 h"}])
+    assert row(pharmacist)["overview"]["flags"] == ["stale advice"]
+    planned = pharmacist.get("/api/orders/1").json()["order"]["plan"]["next_level"]["time"]
+    assert due() == min(
+        datetime.fromisoformat(given) + timedelta(hours=8), datetime.fromisoformat(planned)
+    )
+
+    pharmacist.add(1, labs=[{"time": ago(0), "creatinine": "1.7 mg/dL"}])
+    pharmacist.add(1, levels=[{"time": ago(0), "value": "25 mg/L"}])
+    assert row(pharmacist)["overview"]["flags"] == [
+        "new level",
+        "rising creatinine",
+        "stale advice",
+    ]
+
+
+def test_what_if_and_schedule_answer_for_the_advice_that_was_seen(pharmacist, patient):
+    seen = pharmacist.seen(1)
+    del seen["version"]
+
+    def auc(amount_mg):
+        asked = seen | {"regimen": {"amount_mg": amount_mg, "interval_h": 18}}
+        return pharmacist.post(f"/api{patient}/advice/option", json=asked).json()["option"]["auc24"]
+
+    assert auc(1200)["mean"] == pytest.approx(2 * auc(600)["mean"])
+    asked = {"first": ago(-8), "interval_h": 6, "level": 15, "applies": "trough"}
+    doses = pharmacist.post(
+        f"/api{patient}/advice/schedule", json=seen | {"schedule": asked}
+    ).json()["doses"]
+    assert [dose["predicted"]["q50"] for dose in doses] == pytest.approx([15] * 4, abs=3)
