@@ -1,0 +1,37 @@
+"""Whole commands, each once, with the kernels already on disk."""
+
+from benchmarks.features.scene import Scene, Table
+from benchmarks.harness import BAYESDOSE, run
+from benchmarks.inputs import VANCOMYCIN
+
+MODEL = "vancomycin-goti-2018"
+
+
+def commands(scene: Scene) -> dict[str, tuple[object, ...]]:
+    fit, picture = scene.folder / "fit-by-command", scene.folder / "plot.png"
+    dose, forecast = ("dose", scene.patient), ("forecast", VANCOMYCIN)
+    varied = ("--between-subjects", "--residual", "--replicates", 100)
+    return {
+        "models": ("models",),
+        "prior, with its plot": ("prior", MODEL, "--patient", scene.patient, "--plot", picture),
+        f"simulate {scene.size.table_rows:,} rows": ("simulate", VANCOMYCIN, scene.table),
+        "simulate 100 replicates": ("simulate", VANCOMYCIN, scene.cohort, *varied),
+        "forecast a cohort": (*forecast, scene.cohort, "--json"),
+        "forecast one, with its plot": (*forecast, scene.one, "--plot", scene.folder / "one.png"),
+        "dose": dose,
+        "dose, with plot and note": (
+            *(*dose, "--plot", scene.folder / "dose.png"),
+            *("--note", scene.folder / "note.html"),
+        ),
+        "fit": ("fit", VANCOMYCIN, scene.study, "--out", fit),
+        "report": ("report", fit),
+        "validate": ("validate", VANCOMYCIN, scene.cohort),
+        "trial": ("trial", "--patients", scene.size.trial),
+    }
+
+
+def measure(table: Table, scene: Scene) -> None:
+    for name, words in commands(scene).items():
+        with table.attempt(name):
+            done = run(*BAYESDOSE, *words)
+            table.row(name, done.seconds, done.peak_mb)
