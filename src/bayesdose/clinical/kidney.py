@@ -10,7 +10,7 @@ _WEEK = timedelta(days=7)
 _TWO_DAYS = timedelta(hours=48)
 # A change of this share is past the day-to-day scatter of the assay and the patient.
 _MOVING = 0.2
-_OBESE_OVER_IDEAL = 1.2
+OBESE_OVER_IDEAL = 1.2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,7 +77,7 @@ def kidney_function(record: Record) -> KidneyFunction | None:
     if not weight or not patient.sex:
         return None
     kind = "actual"
-    if height and weight > _OBESE_OVER_IDEAL * equations.ideal_weight(height, female):
+    if height and weight > OBESE_OVER_IDEAL * equations.ideal_weight(height, female):
         kind, weight = "adjusted", equations.adjusted_weight(weight, height, female)
     return KidneyFunction(
         value=equations.cockcroft_gault(age, weight, creatinine, female),

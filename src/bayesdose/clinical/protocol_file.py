@@ -19,7 +19,7 @@ from bayesdose.clinical.protocol_targets import (
     hours,
 )
 from bayesdose.clinical.record_text import frequency
-from bayesdose.documents import AnyCase, Schema, parse_document, validate
+from bayesdose.documents import AnyCase, NumberText, Schema, parse_document, validate
 from bayesdose.dosing.regimens import DAY_H, InfusionRule
 from bayesdose.errors import InputError, suggest
 from bayesdose.tables.clock import parse_time
@@ -94,7 +94,7 @@ class SamplingTable(Schema):
 
 
 class ProtocolFile(Schema):
-    format: Literal[1]
+    format: Annotated[Literal[1], NumberText]
     name: Annotated[str, Field(min_length=1)]
     drug: str
     description: str | None = None

@@ -5,12 +5,11 @@ from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta, tzinfo
 from typing import Literal
 
+from bayesdose.dosing.regimens import CONTINUOUS_H
 from bayesdose.findings import Finding
 
 HOUR = timedelta(hours=1)
 DAYS_PER_YEAR = 365.25
-# An infusion this long is continuous: levels are meant to be drawn while it runs.
-CONTINUOUS_H = 8.0
 
 Sex = Literal["female", "male"]
 Dialysis = Literal["none", "intermittent", "continuous"]

@@ -16,7 +16,7 @@ from bayesdose.dosing.regimens import Administration, Regimen
 from bayesdose.engine.simulator import Simulator
 from bayesdose.engine.status import NO_STEADY_STATE, OK
 from bayesdose.engine.structure import is_proportional
-from bayesdose.events.build import Dose, Level, Mark, append, concatenate, make_events, select
+from bayesdose.events.build import Dose, Level, Mark, Row, append, concatenate, make_events, select
 from bayesdose.events.table import MODELLED_DURATION, MODELLED_RATE, Events, Evid, is_dose
 from bayesdose.individual.posterior import Posterior
 from bayesdose.individual.weights import resample
@@ -34,7 +34,7 @@ Time = TypeVar("Time", float, Floats)
 class Reading(NamedTuple):
     """Which output of the model to read, and the factor from its unit to the caller's."""
 
-    index: int = 0
+    output: int = 0
     factor: float = 1.0
 
 
@@ -137,7 +137,7 @@ class Member:
         return float(self.events.time[0]) * self.scales.hours_per_unit
 
     def proportional(self, output: str | None) -> bool:
-        return _proportional(self.posterior.model, self.scales.reading(output).index)
+        return _proportional(self.posterior.model, self.scales.reading(output).output)
 
     def steady(self, regimens: Sequence[Regimen], probes: Sequence[tuple[Probe, ...]]) -> Floats:
         """Return (regimen, probe, draw) at steady state, for a dose that starts at `now_h`."""
@@ -145,7 +145,10 @@ class Member:
         covariates = dict(
             zip((c.name for c in model.covariates), self.events.covariates[-1], strict=True)
         )
-        rows = [Dose(now, 1.0, self.scales.route, interval=1.0, steady_state=1), Mark(now + 1.0)]
+        rows: list[Row] = [
+            Dose(now, 1.0, self.scales.route, interval=1.0, steady_state=1),
+            Mark(now + 1.0),
+        ]
         events = select(make_events(model, rows, covariates), [0] * len(regimens))
         amounts, intervals, overs = np.array(
             [(r.amount_mg, r.interval_h, r.over_h) for r in regimens]
@@ -181,7 +184,7 @@ class Member:
     def levels(self, plan: Sequence[Administration], times_h: Floats) -> "Levels":
         """Predict at rising times. At the very time of a planned dose, the level comes first."""
         model, reading = self.posterior.model, self.scales.concentration
-        asked = [Level(time, output=reading.index) for time in self._time(times_h).tolist()]
+        asked = [Level(time, output=reading.output) for time in self._time(times_h).tolist()]
         blanks = [Dose(self._time(dose.time_h), -1.0, self.scales.route) for dose in plan]
         # The history's own levels are not asked for.
         evid = np.where(self.events.evid == Evid.OBSERVATION, Evid.OTHER, self.events.evid)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 
@@ -20,7 +20,9 @@ OCCASION_DRAWS = 16384
 # How long after a course its cumulative AUC goes on counting, as a multiple of the course.
 WASHOUT = 10.0
 _INSTANT_H = 1e-5
+_BATCH = 200_000
 
+Item = TypeVar("Item")
 Exposures = dict[Measure, Floats]
 
 
@@ -119,7 +121,7 @@ class Outlook:
         self, plans: Sequence[Sequence[Administration]], probes: Sequence[tuple[Probe, ...]]
     ) -> Floats:
         """Return (plan, probe, draw) for the history followed by each plan."""
-        return self._join(lambda member: member.planned(plans, probes))
+        return self._join(lambda member: _in_batches(member, member.planned, plans, probes))
 
     def next_auc24(self, courses: Sequence[Course]) -> Floats:
         """Return (course, draw): the AUC of the 24 hours from now."""
@@ -148,7 +150,7 @@ class Outlook:
 
         def run(member: Member, chosen: Sequence[Regimen]) -> Floats:
             probes = [tuple(_probe(m, r, self.now_h) for m in measures) for r in chosen]
-            return member.steady(chosen, probes)
+            return _in_batches(member, member.steady, chosen, probes)
 
         def steady(member: Member) -> Floats:
             if not (scalable and all(member.proportional(m.output) for m in measures)):
@@ -163,6 +165,18 @@ class Outlook:
 
     def _join(self, compute: Callable[[Member], Floats]) -> Floats:
         return np.concatenate([compute(member) for member in self.members], axis=-1)
+
+
+def _in_batches(
+    member: Member,
+    run: Callable[[Sequence[Item], Sequence[tuple[Probe, ...]]], Floats],
+    items: Sequence[Item],
+    probes: Sequence[tuple[Probe, ...]],
+) -> Floats:
+    """Each item takes a copy of the history and of the draws, so many at once would fill memory."""
+    size = max(_BATCH // max(member.size, len(member.events.time)), 1)
+    starts = range(0, len(items), size)
+    return np.concatenate([run(items[i : i + size], probes[i : i + size]) for i in starts])
 
 
 def level_at(time_h: float, output: str | None = None) -> Probe:

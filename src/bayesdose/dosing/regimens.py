@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 DAY_H = 24.0
 SECOND_H = 1 / 3600
-# An infusion this long is continuous.
+# An infusion this long is continuous: levels are meant to be drawn while it runs.
 CONTINUOUS_H = 8.0
 # Absorbs the rounding of unit conversions, so that 4.5 g a day is inside a limit of 4,500 mg.
 SLACK = 1e-9

@@ -35,7 +35,7 @@ def expected_chances(
     # (regimen, edge, time): the chance of being on target and having a level under that edge.
     joint = np.zeros((len(regimens), *edges.shape))
     for member, draws, levels in zip(outlook.members, outlook.slices, predicted, strict=True):
-        error = member.posterior.model.outputs[member.scales.concentration.index].error
+        error = member.posterior.model.outputs[member.scales.concentration.output].error
         value, scale, df = (array[:, None] for array in levels[:3])
         limits = edges / levels.factor
         under = cdf(error.family, limits, value, scale, df) if error else value <= limits

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import base64
 import io
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -45,6 +45,8 @@ def new_figure(
         panel.grid(color=GRID, linewidth=0.6)
         panel.set_axisbelow(True)
         panel.set_prop_cycle(color=SERIES)
+    # Without pyplot, a notebook has no other way to show it.
+    figure._repr_png_ = partial(png, figure)  # type: ignore[attr-defined]
     return figure, axes
 
 

@@ -281,3 +281,25 @@ def test_nothing_after_now_is_used():
     doses = [given(0, 1250, every=12, count=9, over=1.5)]
     later = dose(record(100, doses, [level(47.5, 14), level(95, 30)]), now=at(50))
     assert later.regimens == dose(record(50, SERIES, [level(47.5, 14)])).regimens
+
+
+def test_a_nonlinear_model_gets_whole_advice():
+    model = base_model(
+        individual={"VMAX": "18 * exp(eta_cl)", "V": "50"},
+        kinetics=None,
+        odes={"central": "-VMAX * central / V / (5 + central / V)"},
+    )
+    rules = protocol(
+        {"average": {"at_least": "10 mg/L", "at_most": "20 mg/L"}},
+        amounts=["200 mg", "325 mg", "800 mg"],
+        loads=["500 mg", "750 mg"],
+        continuous=True,
+        intervals=[],
+    )
+    advice = dose(record(), model, rules)
+    best, worst = advice.best, next(o for o in advice.regimens if o.amount_mg == 800)
+    exact = np.diff(stats.norm.cdf(np.log(325 / 24 * np.array([1.25, 1.5]) / 18) / 0.3))[0]
+    assert (best.amount_mg, best.p_within) == (325, pytest.approx(exact, abs=0.003))
+    assert best.load_mg and advice.next_level and "no_steady_state" in codes(advice, "warning")
+    assert worst.p_above > 0.99 and "unbounded" in advice.note(worst, html=True)
+    json.dumps(advice.to_dict(), allow_nan=False)

@@ -126,7 +126,7 @@ class Bedside:
 
     def auc24_draws(self, option: Option) -> Floats:
         """Return equally weighted draws of the AUC24 at steady state."""
-        return self.estimate.outlook.exposures([option.regimen], [AUC24])[AUC24][0]
+        return self.estimate.outlook.exposures([option.regimen], [AUC24])[AUC24].ravel()
 
     def curve(self, plan: Option | Schedule | None = None) -> Curve:
         """Return the concentration so far, and from now on under a plan or with no more doses."""

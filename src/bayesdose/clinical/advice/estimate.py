@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -56,13 +56,8 @@ class Estimate:
     @cached_property
     def average(self) -> Average:
         # The key keeps the draws from depending on what the patient is called.
-        settings = {"strength": self.strength, "seed": self.seed, "key": "patient"}
-        return average(
-            [
-                update(each.model, each.events, draws=self._draws(each.model), **settings)
-                for each in self.histories
-            ]
-        )
+        run = partial(update, strength=self.strength, seed=self.seed, key="patient")
+        return average([run(h.model, h.events, draws=self._draws(h.model)) for h in self.histories])
 
     @cached_property
     def members(self) -> tuple[Member, ...]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from bayesdose.clinical.equations import ADULT_YEARS
+from bayesdose.clinical.kidney import OBESE_OVER_IDEAL
 from bayesdose.clinical.protocol import Protocol
 from bayesdose.clinical.protocol_file import parse_protocol, protocol_for_age
 from bayesdose.clinical.quantities import quantities
@@ -11,7 +12,6 @@ from bayesdose.dosing.regimens import Formulary
 from bayesdose.errors import InputError
 from bayesdose.findings import Finding
 
-_OBESE_OVER_IDEAL = 1.2
 # The MIC at which vancomycin's AUC target stands for the guideline's AUC/MIC.
 _ASSUMED_MIC_MG_L = 1.0
 
@@ -42,7 +42,7 @@ def dosing_weight(record: Record, protocol: Protocol) -> tuple[float | None, str
         if "adjusted_weight" not in known:
             problem = f"the protocol {protocol.name} doses by adjusted weight"
             raise InputError("Patient file", problem, "Give the weight, height and sex")
-        if known["weight"] > _OBESE_OVER_IDEAL * known["ideal_weight"]:
+        if known["weight"] > OBESE_OVER_IDEAL * known["ideal_weight"]:
             return known["adjusted_weight"], "adjusted"
     return (record.weight_kg[-1].value if record.weight_kg else None), "actual"
 
