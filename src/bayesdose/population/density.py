@@ -95,7 +95,7 @@ class Probe:
         ]
 
     def __call__(self, population: Floats | None = None) -> float:
-        """Return the log density, up to a constant that depends on the units, and set `gradient`."""
+        """Return the log density, up to a constant for given units, and set `gradient`."""
         if population is not None:
             self.position[: self.size] = population
         status = self._log_density(len(self.position), *self._pointers, self.chain.address)

@@ -108,13 +108,13 @@ class Chain(Record):
 @inner
 def _share(chain: Chain, position: FloatPointer) -> None:
     target = chain.target
+    chain.position = position
     for i in range(target.size):
         x = target.centre[i]
         for j in range(target.size):
             x += target.axes[i * target.size + j] * position[j]
         for lane in range(LANES):
             chain.point[i * LANES + lane] = x
-    chain.position = position
     call(target.forward, chain.point, target.settings, chain.shared)
 
 

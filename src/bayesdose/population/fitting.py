@@ -32,8 +32,11 @@ DRAW_LIMITS = (50, 20_000)
 
 _WARMUP = 100
 _PILOT = {"warmup": 30, "draws": 30, "doublings": 6}
-_TARGET_ACCEPT = (0.75, 0.9, 0.97, 0.995)
-_MOST_MENDS = len(_TARGET_ACCEPT) - 1
+# In many dimensions, a trajectory's error is the sum of many small ones and seldom a divergence.
+_MANY_DIMENSIONS = 500
+_TARGET_ACCEPT = (0.7, 0.8)
+_SMALLER_STEPS = (0.9, 0.97, 0.995)
+_MOST_MENDS = len(_SMALLER_STEPS)
 # Mending stops short of a run with more gradients than both this and four times the first.
 _MOST_GRADIENTS = 4_000_000
 _PACKAGES = ("bayesdose", "nutpie", "numpy", "numba", "llvmlite", "casadi")
@@ -53,18 +56,18 @@ def fit_population(
     """Sample the posterior. One that cannot be trusted is returned too, with `converged` false."""
     _check(model, events, chains, draws, cores)
     model, rng = replace(model, draws=None), np.random.default_rng(seed)
-    settings = Settings(
-        chains=chains,
-        warmup=_WARMUP,
-        draws=draws,
-        target_accept=_TARGET_ACCEPT[0],
-        cores=cores or _available_cores(),
-    )
     report = progress or (lambda stage, done, total: None)
     # Trial values overflow freely, and are rejected for it.
     with np.errstate(all="ignore"):
         report("Searching for modes", 0, 1)
         problem = Problem(model, events)
+        settings = Settings(
+            chains=chains,
+            warmup=_WARMUP,
+            draws=draws,
+            target_accept=_TARGET_ACCEPT[problem.dimension < _MANY_DIMENSIONS],
+            cores=cores or _available_cores(),
+        )
         candidates = find_modes(problem, rng)
         mass = shares(problem, [each.summit for each in candidates], rng)
         order = np.argsort(-mass, kind="stable")
@@ -137,7 +140,7 @@ def _sample(
 
 
 def _afresh(settings: Settings, assessment: verdict.Assessment) -> Settings:
-    smaller = [each for each in _TARGET_ACCEPT if each > settings.target_accept]
+    smaller = [each for each in _SMALLER_STEPS if each > settings.target_accept]
     return replace(
         settings,
         warmup=settings.warmup + 2 * _WARMUP,

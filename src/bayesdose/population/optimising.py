@@ -60,13 +60,6 @@ def ascend(
         point, height = _quasi_newton(probe, point, curvature)
         summit = Summit(point=point, effects=probe.effects(), height=height, curvature=curvature)
         effects = summit.effects
-        if DEBUG:
-            print(
-                turn,
-                round(before, 2),
-                round(height, 2),
-                [round(k.distance(point), 1) for k in known],
-            )
         for other in known:
             if other.distance(point) < space.size**0.5:
                 return other
@@ -77,10 +70,7 @@ def ascend(
     return summit
 
 
-DEBUG = 0
-
-
-def curvature_at(probe: Probe, point: Floats, steps: Floats | None = None) -> Floats:
+def curvature_at(probe: Probe, point: Floats) -> Floats:
     """Difference the gradient, and make the result positive definite."""
     size = len(point)
     probe(point)

@@ -1,6 +1,6 @@
 """Each subject's log-likelihood near a point, as a quadratic in its effects."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,8 +10,6 @@ from bayesdose.population.problem import Problem
 _STEP = 1e-4
 # A censored level says little once the prediction is this many error SDs inside its interval.
 _SILENT_SDS = 1.0
-# In posterior SDs: the nodes of three-point Gauss-Hermite quadrature.
-_REACH = 3**0.5
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -85,61 +83,6 @@ def fisher(
         cross=products[:, :, width:],
         reweighted=np.array(reweighted).reshape(len(reweighted), count, width, width),
     )
-
-
-def average(
-    problem: Problem,
-    values: Floats,
-    root: Floats,
-    effects: Floats,
-    local: Quadratics,
-    changes: Floats,
-) -> tuple[Quadratics, Floats]:
-    """Replace every subject's curvatures by their means over its posterior, from gradients.
-
-    `values` holds the population values and then each step of them. Also return the mean change
-    of the slope with each step of the error. Where a node fails, the subject keeps what it has.
-    """
-    count, width = effects.shape
-    roots = problem.spread(root, problem.subjects)
-    inverse_roots = problem.spread(np.linalg.pinv(root), problem.subjects)
-    spectrum, axes = np.linalg.eigh(np.nan_to_num(roots.mT @ local.information @ roots))
-    sd = (1 + np.maximum(spectrum, 0.0))[:, None, :] ** -0.5
-    reach = np.moveaxis(_REACH * roots @ (axes * sd), 2, 0)
-    nodes = np.concatenate([effects + reach, effects - reach]).reshape(-1, width)
-
-    def bend(slopes: Floats) -> Floats:
-        """Minus the derivative of slopes at the nodes, as (subject, effect in prior SDs, slope)."""
-        ahead, behind = slopes.reshape(2, width, count, -1)
-        return np.asarray(axes / sd @ np.moveaxis(behind - ahead, 0, 1) / (2 * _REACH))
-
-    subjects, error = np.tile(problem.subjects, 2 * width), problem.form.error
-    gradients = [
-        problem.simulator.gradient(subjects, values[n], nodes) for n in (0, *(1 + n for n in error))
-    ]
-    sound = np.all([each.status.reshape(-1, count) == 0 for each in gradients], axis=(0, 1))
-    slopes = np.nan_to_num([each.effects for each in gradients], posinf=0, neginf=0)
-    curvature = np.array([bend(each) @ roots for each in slopes])
-    spectrum, directions = np.linalg.eigh((curvature + curvature.mT) / 2)
-    # Where the likelihood curves upwards, it is taken to say nothing.
-    back = inverse_roots.mT @ directions
-    information = back * np.maximum(spectrum, 0.0)[..., None, :] @ back.mT
-    along_steps = np.nan_to_num(gradients[0].population) @ (values[1:] - values[0]).T
-    cross = back[0] * (spectrum[0] > 0)[:, None, :] @ directions[0].mT @ bend(along_steps)
-    moved = (slopes[1:] - slopes[0]).reshape(len(error), 2 * width, count, width).mean(axis=1)
-
-    def blend(new: Floats, old: Floats) -> Floats:
-        return np.where(sound[:, None, None], BLEND[0] * new + (1 - BLEND[0]) * old, old)
-
-    return replace(
-        local,
-        information=blend(information[0], local.information),
-        cross=blend(cross, local.cross),
-        reweighted=blend(information[1:], local.reweighted),
-    ), blend((moved * problem.used)[..., None], changes[..., None])[..., 0]
-
-
-BLEND = [1.0]
 
 
 def _sum_cases(entries: Floats, starts: Ints) -> Floats:

@@ -167,8 +167,6 @@ def _run_chain(
     options = lib.PyNutsSettings.Diag(seed)
     options.num_chains, options.num_tune, options.num_draws = 1, settings.warmup, settings.draws
     options.target_accept, options.maxdepth = settings.target_accept, settings.doublings
-    for name, value in EXTRA.items():
-        setattr(options, name, value)
     log_density, store = drivers.callbacks()
     sizes: dict[str, int] = {}
     model = lib.PyMcModel(
@@ -204,6 +202,3 @@ def _run_chain(
             thread.join()
     _, (table,) = sampler.take_results().get_arrow_trace()
     return {ours: np.array(table[theirs].to_pylist()) for ours, theirs in _STATISTICS.items()}
-
-
-EXTRA = {}

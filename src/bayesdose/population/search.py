@@ -15,11 +15,10 @@ from bayesdose.population.priors import draw_priors
 from bayesdose.population.problem import Problem
 from bayesdose.population.subjects import climb, whiten
 
-DISPERSED_STARTS = 4
 # Dispersed starts are tried on this many subjects first. Only a new mode is taken to all of them.
 _SCOUTS = 48
 # How far a start may lie from the best point so far: a factor of e to this power.
-_FARTHEST = 2.0
+_FARTHEST = 3.0
 _SUBJECT_STARTS = 4
 # Laplace's approximation does not miss a mode's mass by a factor of e to this power.
 _NEGLIGIBLE = 15.0
@@ -109,11 +108,17 @@ def _distinct(candidates: list[Candidate], size: int) -> list[Candidate]:
 def _dispersed(
     problem: Problem, centre: Floats, priors: Floats, found: list[Summit], rng: np.random.Generator
 ) -> list[Floats]:
-    """Return starts in opposite pairs, in the directions of draws from the priors."""
+    """Return opposite pairs of starts: around the best point, and around the priors' centre."""
     structural = np.arange(len(centre)) < len(problem.form.free)
     structural[list(problem.form.error)] = False
-    away = np.clip(priors - np.median(priors, axis=0), -_FARTHEST, _FARTHEST) * structural
-    starts = [centre + sign * each for each in away[: DISPERSED_STARTS // 2] for sign in (1, -1)]
+    low, middle, high = np.quantile(priors, (0.16, 0.5, 0.84), axis=0)
+    starts = []
+    for draw, (around, prior_sds, farthest) in zip(
+        priors, [(centre, 1, _FARTHEST / 2), (middle, 1.5, _FARTHEST)], strict=False
+    ):
+        away = np.sign(draw - middle) * prior_sds * (high - low) / 2
+        for point in (around + away, around - away):
+            starts.append(centre + np.clip(point - centre, -farthest, farthest) * structural)
     if not structural.any():
         return []
     if not found or len(problem.subjects) < 2 * _SCOUTS:

@@ -6,9 +6,10 @@ With no data the result is the non-centred form, and with rich data the centred 
 import numpy as np
 
 from bayesdose.arrays import Floats, Ints
+from bayesdose.population.averaging import average
 from bayesdose.population.density import Standardiser
 from bayesdose.population.problem import Problem
-from bayesdose.population.quadratics import Quadratics, average, fisher
+from bayesdose.population.quadratics import Quadratics, fisher
 
 _STEP = 1e-3
 # However small the error parameters become, a subject's precision grows by no more than this.
@@ -20,8 +21,8 @@ def standardise(
 ) -> Standardiser:
     """Linearise at this population, so that z = 0 gives these effects there.
 
-    With `averaged`, curvatures are means over each subject's posterior, which costs more and
-    suits a likelihood that bends within it.
+    With `averaged`, z = 0 gives each subject's mean instead, and curvatures are means over its
+    posterior. That costs more, and suits a likelihood that bends within the posterior.
     """
     space, subjects, error = problem.space, problem.subjects, list(problem.form.error)
     points = point + _STEP * np.eye(len(problem.form.free) + 1, space.size, -1)
@@ -36,7 +37,7 @@ def standardise(
     ).effects.reshape(1 + len(error), *effects.shape)
     changes = np.nan_to_num(slopes[1:] - slopes[0]) * problem.used
     if averaged and problem.width:
-        local, changes = average(problem, values, roots[0], effects, local, changes)
+        effects, local, changes = average(problem, values, roots[0], effects, local, changes)
     subject, occasion = _constants(problem, covariance, effects, local, changes, shifts)
     return Standardiser(units=units, origin=shifts[0], subject=subject, occasion=occasion)
 

@@ -14,7 +14,7 @@ KNEE_SDS = 10.0
 # A scale this many SDs from zero keeps its sign, and so may be whitened along with the others.
 _CLEAR_SDS = 4.0
 _ENOUGH_DRAWS = 400
-MIX = [0.5]
+_WIDE = 0.8
 
 
 def from_summit(problem: Problem, summit: Summit) -> Density:
@@ -37,13 +37,16 @@ def from_run(previous: Density, run: Run) -> Density:
     units = np.where(space.signed, KNEE_SDS * spread, run.units)
     points = space.locate(space.populations(points, run.units), units)
     point = np.median(points, axis=0)
+    # A stand-in that suits a wide spread suits a narrow one too, but not the other way round.
+    spreads = np.array([c.target in ("sd", "variance") for c in space.coordinates])
+    wide = np.where(spreads, np.quantile(points, _WIDE, axis=0), point)
     some = run.effects[:, :: len(run.effects) * len(run.kept) // _ENOUGH_DRAWS + 1]
     effects = np.median(some, axis=(0, 1)) if problem.width else some[0, 0]
-    density = Density(problem, standardise(problem, point, units, effects, averaged=True))
+    density = Density(problem, standardise(problem, wide, units, effects, averaged=True))
     if not np.isfinite(Probe(density)(point)):
         return previous
     drawn = np.cov(points.T).reshape(space.size, space.size)
-    _whiten(density, point, MIX[0] * drawn + (1 - MIX[0]) * _local_covariance(density, point))
+    _whiten(density, point, (drawn + _local_covariance(density, point)) / 2)
     return density
 
 

@@ -1,0 +1,213 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from bayesdose.errors import InputError, NoAnswerError
+from bayesdose.events.build import hide_levels, select
+from bayesdose.events.reading import read_events
+from bayesdose.population import sampler
+from bayesdose.population.fitting import fit_population
+
+
+def codes(fit, severity="stop"):
+    return {finding.code for finding in fit.findings if finding.severity == severity}
+
+
+def test_theophylline_gives_the_published_figures(theophylline):
+    estimates = theophylline.parameters
+    assert theophylline.converged
+    assert theophylline.model.advice
+    for name, field, published, rounding in [
+        ("cl", "q05", 0.035, 0.0005),
+        ("cl", "q50", 0.040, 0.0005),
+        ("cl", "q95", 0.047, 0.0005),
+        ("v", "q50", 0.464, 0.0005),
+        ("sd(eta_cl)", "q50", np.log1p(0.27**2) ** 0.5, 0.005),
+        ("sd(eta_ka)", "q50", 0.75, 0.005),
+        ("corr(eta_cl,eta_v)", "q05", 0.04, 0.005),
+        ("corr(eta_cl,eta_v)", "q50", 0.6, 0.05),
+        ("corr(eta_cl,eta_v)", "q95", 0.90, 0.005),
+    ]:
+        tolerance = max(0.3 * estimates[name].sd, rounding)
+        assert getattr(estimates[name], field) == pytest.approx(published, abs=tolerance), name
+    assert theophylline.effects.shape == (4000, 12, 3)
+    assert {each.name: each.seen for each in theophylline.model.covariates}["WT"] == (54.6, 86.4)
+
+
+def test_sampling_stays_efficient(theophylline):
+    least = min(each.ess_bulk for each in theophylline.parameters.values())
+    assert theophylline.gradients / least < 80
+
+
+@pytest.mark.slow
+def test_sparse_vancomycin_agrees_with_stan(study):
+    fit = fit_population(*study("sparse-vancomycin"), draws=400, mend=False)
+    logged = {"cl": (1.462, 0.031), "v1": (3.806, 0.081), "v2": (3.836, 0.088), "q": (2.014, 0.171)}
+    plain = {
+        "crcl_power": (0.792, 0.054),
+        "sd(eta_cl)": (0.393, 0.024),
+        "sd(eta_v1)": (0.309, 0.069),
+        "sd(eta_v2)": (0.201, 0.111),
+        "corr(eta_cl,eta_v1)": (0.501, 0.168),
+        "prop": (0.157, 0.009),
+        "add": (1.076, 0.184),
+    }
+    for name, (median, sd) in (logged | plain).items():
+        ours = fit.parameters[name].q50
+        assert (np.log(ours) if name in logged else ours) == pytest.approx(median, abs=0.3 * sd), (
+            name
+        )
+
+
+def test_phenobarbital_covers_nonmem(study):
+    fit = fit_population(*study("phenobarbital"))
+    assert fit.converged
+    for name, nonmem in {
+        "cl": 0.00469555,
+        "v": 0.984258,
+        "v_low_apgar": np.log(1.15892),
+        "sd(eta_cl)": 0.0293508**0.5,
+        "sd(eta_v)": 0.027906**0.5,
+        "prop": 0.013241**0.5,
+    }.items():
+        assert fit.parameters[name].q05 < nonmem < fit.parameters[name].q95, name
+
+
+def test_a_small_posterior_agrees_with_quadrature(bolus_model, simulated):
+    """With an effect on the volume alone, log levels are jointly normal. Its SD is near zero."""
+    model = bolus_model(
+        population={"v": {"value": 50, "prior": "lognormal(median=50, sd=0.5)"}},
+        effects={"eta_v": {"sd": 0.05, "prior": "halfnormal(sd=0.5)"}},
+        individual={"V": "v * exp(eta_v)", "CL": "0.1 * V"},
+        outputs={"c": {"value": "central / V", "error": "lognormal(sd=0.15)"}},
+    )
+    events = simulated(model, days=[1] * 7)
+    measured = np.isfinite(events.value)
+    means = (np.log(1000 / events.value) - 0.1 * events.time)[measured].reshape(7, 3).mean(axis=1)
+    log_v, sd = np.meshgrid(np.linspace(3, 5, 801), np.linspace(0.0005, 0.9995, 1000))
+    density = stats.norm.pdf(log_v, np.log(50), 0.5) * stats.norm.pdf(sd, 0, 0.5)
+    density *= stats.norm.pdf(means[:, None, None], log_v, np.hypot(sd, 0.15 / 3**0.5)).prod(axis=0)
+    fit = fit_population(model, events, draws=3000)
+    for name, grid in (("v", np.exp(log_v)), ("sd(eta_v)", sd)):
+        for field, share in (("q05", 0.05), ("q50", 0.5), ("q95", 0.95)):
+            below = density[grid < getattr(fit.parameters[name], field)].sum() / density.sum()
+            assert below == pytest.approx(share, abs=0.02), (name, field)
+
+
+@pytest.mark.slow
+def test_results_do_not_depend_on_the_threads(study):
+    model, events = study("sparse-vancomycin")
+    events = select(events, np.arange(130))
+    one, many = (
+        fit_population(model, events, chains=2, draws=50, cores=cores, mend=False)
+        for cores in (1, 4)
+    )
+    np.testing.assert_array_equal(one.population.values, many.population.values)
+    np.testing.assert_array_equal(one.effects, many.effects)
+
+
+def test_occasions_censoring_and_subjects_without_levels(bolus_model, simulated):
+    model = bolus_model(
+        effects={
+            "eta_cl": {"sd": 0.3, "prior": "halfnormal(sd=0.5)"},
+            "eta_v": {"sd": 0},
+            "kappa": {"sd": 0.25, "prior": "halfnormal(sd=0.5)", "per": "OCC"},
+        },
+        individual={"CL": "cl * exp(eta_cl + kappa)", "V": "v * exp(eta_v)"},
+    )
+    fit = fit_population(model, simulated(model, days=[0, 15, *[3] * 14], limit=2), draws=500)
+    assert fit.converged
+    for name, truth in {"cl": 5, "v": 50, "sigma": 0.15, "sd(kappa)": 0.25}.items():
+        assert fit.parameters[name].q50 == pytest.approx(truth, abs=3 * fit.parameters[name].sd)
+    assert not fit.effects[:, :, 1].any()
+    # With no levels, a subject is a draw from the population.
+    standard = fit.effects[:, 0, 0] / fit.draws["sd(eta_cl)"].ravel()
+    assert standard.std() == pytest.approx(1, abs=0.1)
+
+
+def test_a_model_without_effects(bolus_model, simulated):
+    model = bolus_model(effects={}, individual={"CL": "cl", "V": "v"})
+    fit = fit_population(model, simulated(model, days=[1] * 10), draws=400)
+    assert fit.converged
+    assert fit.parameters["cl"].q50 == pytest.approx(5, rel=0.1)
+
+
+def test_too_few_draws_are_made_up(study):
+    short = fit_population(*study("theophylline"), draws=150, mend=False)
+    assert "few-effective-draws" in codes(short)
+    assert not short.model.advice
+    mended = fit_population(*study("theophylline"), draws=150)
+    assert mended.converged
+    assert "resampled" in codes(mended, "note")
+    assert len(mended.effects) == len(mended.population.values) > 600
+
+
+def test_a_fit_that_cannot_be_mended_names_the_parameters_and_the_cause(bolus_model, simulated):
+    vague = {"value": 2.5, "prior": "normal(mean=0, sd=30)"}
+    model = bolus_model(
+        population={"a": vague, "b": vague},
+        effects={},
+        individual={"CL": "a * b", "V": "50"},
+        outputs={"c": {"value": "central / V", "error": "lognormal(sd=0.15)"}},
+    )
+    fit = fit_population(model, simulated(model, days=[2] * 8), draws=50)
+    assert not fit.converged
+    assert not fit.model.advice
+    assert "did not converge" in fit.model.reason
+    assert any("hardly tell" in finding.message for finding in fit.findings)
+
+
+def test_a_large_fit_keeps_the_effects_of_some_draws(study, theophylline, monkeypatch):
+    monkeypatch.setattr(sampler, "MOST_EFFECT_VALUES", 50_000)
+    thinned = fit_population(*study("theophylline"))
+    assert thinned.effects.size <= 50_000
+    np.testing.assert_array_equal(thinned.effects, theophylline.effects[thinned.kept])
+
+
+def test_an_interrupt_stops_the_chains(study):
+    calls = []
+
+    def interrupt(stage, done, total):
+        if stage == "Sampling":
+            calls.append((done, total))
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        fit_population(*study("theophylline"), chains=16, draws=20_000, progress=interrupt)
+    assert calls[0][0] < calls[0][1]
+
+
+def test_a_level_before_the_typical_lag(bolus_model):
+    def fit(lag, effects):
+        model = bolus_model(
+            population={"cl": {"value": 5, "prior": "lognormal(median=5, sd=0.5)"}},
+            effects=effects,
+            individual={},
+            kinetics={"CL": "cl", "V1": "50", "KA": "1"},
+            routes={"oral": {"into": "depot", "lag": lag}},
+            outputs={"c": {"value": "central / 50", "error": "normal(sd=0.2 * value)"}},
+        )
+        table = {"ID": 1, "TIME": [0, 1.5], "AMT": [1000, 0], "DV": [np.nan, 3], "EVID": [1, 0]}
+        return fit_population(model, read_events(table, model), draws=200, mend=False)
+
+    assert (2 * np.exp(fit("2 * exp(eta)", {"eta": {"sd": 0.3}}).effects) < 1.5).all()
+    with pytest.raises(NoAnswerError, match=r"Subject 1, row 3: the level 3 at time 1\.5"):
+        fit("2", {})
+
+
+def test_what_cannot_be_fitted_is_refused(study):
+    model, events = study("phenobarbital")
+    fixed = replace(
+        model,
+        population=tuple(replace(each, prior=None) for each in model.population),
+        effects=tuple(replace(each, prior=None) for each in model.effects),
+    )
+    with pytest.raises(InputError, match="nothing in it has a prior"):
+        fit_population(fixed, events)
+    with pytest.raises(InputError, match="no levels"):
+        fit_population(model, hide_levels(events))
+    for options in ({"chains": 1}, {"draws": 10**9}, {"cores": 0}, {"draws": 100.5}):
+        with pytest.raises(InputError, match="whole number"):
+            fit_population(model, events, **options)
