@@ -8,6 +8,7 @@ from __future__ import annotations
 import base64
 import io
 from functools import cache, partial
+from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -71,6 +72,12 @@ def data_uri(figure: Figure) -> str:
 def render(template: str, **values: Any) -> str:
     """Fill a template of the `templates` folder. Pages extend `page.html`; values are escaped."""
     return _environment().get_template(template).render(**values)
+
+
+def framed(page: str) -> str:
+    """Put a page in a frame for a notebook, so that its styles leave the notebook's alone."""
+    size = 'width="100%" height="700"'
+    return f'<iframe title="Report" sandbox {size} srcdoc="{escape(page)}"></iframe>'
 
 
 @cache

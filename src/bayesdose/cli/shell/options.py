@@ -29,3 +29,7 @@ PriorStrength = Annotated[
         "or the name of a dynamic sampler.",
     ),
 ]
+Workers = Annotated[
+    str | None,
+    typer.Option(metavar="N or ADDRESS", help="Processes (default: all cores), or Dask's address."),
+]

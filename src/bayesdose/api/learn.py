@@ -1,0 +1,137 @@
+"""`learn`: refit a published model to a site's patients, and find out whether that helps."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from os import PathLike
+from typing import Any
+
+from bayesdose.api.resolve import ModelSource, resolve_model
+from bayesdose.api.validate import DRAWS, Validation, back_test
+from bayesdose.defaults import SEED
+from bayesdose.errors import InputError, suggest
+from bayesdose.evaluation.bootstrap import Figure
+from bayesdose.evaluation.validation import learning
+from bayesdose.evaluation.validation.forecasts import Plan
+from bayesdose.evaluation.validation.refitting import SPREAD, usable, with_local_priors
+from bayesdose.evaluation.validation.scores import Tolerance
+from bayesdose.events.build import select
+from bayesdose.findings import Finding
+from bayesdose.individual.strength import StrengthLike, parse_strength
+from bayesdose.model.definition import Model
+from bayesdose.parallel import Progress, Workers
+from bayesdose.plain import plain
+from bayesdose.population import folder
+from bayesdose.population.fitting import fit_population
+from bayesdose.population.result import Fit
+
+FOLDS = 5
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Learning:
+    """`fit` is to all subjects. In `validation`, each is forecast by a fit that never saw them."""
+
+    published: Model
+    fit: Fit
+    validation: Validation
+    # The local model's held-out CRPS over the published model's, less one.
+    crps_change: Figure
+    verdict: Finding
+
+    @property
+    def better(self) -> bool:
+        return self.verdict.code == "local_model_better"
+
+    @property
+    def model(self) -> Model:
+        """The local model. It gives dose advice only if it is `better`."""
+        return self.fit.model
+
+    @property
+    def published_values(self) -> dict[str, float]:
+        values = {each.name: each.value for each in self.published.population}
+        return values | {f"sd({each.name})": each.sd for each in self.published.effects}
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return tuple(dict.fromkeys([*self.validation.findings, *self.fit.findings]))
+
+    def to_dict(self) -> dict[str, Any]:
+        found = {
+            "format": 1,
+            "better": self.better,
+            "converged": self.fit.converged,
+            "crps_change": self.crps_change,
+            "published": self.published_values,
+            "parameters": self.fit.parameters,
+            "validation": self.validation.to_dict(),
+            "findings": self.findings,
+        }
+        return dict(plain(found))
+
+    def __repr__(self) -> str:
+        return f"<Learning: {self.verdict.message}>"
+
+    def _repr_html_(self) -> str:
+        return self.validation._repr_html_()
+
+
+def learn(
+    model: ModelSource,
+    events: Any,
+    out: str | PathLike[str] | None = None,
+    *,
+    overwrite: bool = False,
+    spread: float = SPREAD,
+    fixed: Sequence[str] = (),
+    folds: int = FOLDS,
+    prior_strength: StrengthLike = "standard",
+    output: str | None = None,
+    by: Sequence[str] | None = None,
+    seed: int = SEED,
+    workers: Workers = None,
+    progress: Progress | None = None,
+) -> Learning:
+    """Fit with the published values as the prior, and write the fit to `out` if that is named.
+
+    `spread` is each prior's SD on the log scale. The values and effects in `fixed` stay as they are.
+    """
+    published = resolve_model(model)
+    names = [each.name for each in (*published.population, *published.effects)]
+    fixed = [fixed] if isinstance(fixed, str) else fixed
+    for name in sorted(set(fixed) - set(names)):
+        raise InputError("Fixed values", f"the model has no {name!r}", suggest(name, names))
+    local = with_local_priors(published, spread, fixed)
+    if out is not None:
+        folder.check_destination(out, overwrite)
+    plan = Plan(
+        models=(published, local),
+        strengths=(parse_strength(prior_strength),),
+        seed=seed,
+        draws=DRAWS,
+        averaged=False,
+    )
+    test = back_test(
+        plan,
+        events,
+        output=output,
+        by=[by] if isinstance(by, str) else by,
+        tolerance=Tolerance(),
+        design=None,
+        refitted=(False, True),
+        folds=folds,
+        workers=workers,
+        progress=progress,
+    )
+    fit = fit_population(local, select(test.events, usable(test.events)), seed=seed)
+    verdict = learning.verdict(test, fit)
+    fit = learning.judged(fit, verdict)
+    if out is not None:
+        folder.save_fit(fit, out, overwrite)
+    return Learning(
+        published=published,
+        fit=fit,
+        validation=replace(test, notes=(verdict, *test.notes)),
+        crps_change=learning.held_out_change(test),
+        verdict=verdict,
+    )

@@ -1,0 +1,238 @@
+"""`validate`: how well models forecast a site's own levels, and whether their chances hold."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesdose.api.resolve import ModelSource, resolve_model
+from bayesdose.defaults import SEED
+from bayesdose.errors import InputError, suggest
+from bayesdose.evaluation.validation import questions
+from bayesdose.evaluation.validation.forecasts import Plan, forecast_levels
+from bayesdose.evaluation.validation.groups import groupings
+from bayesdose.evaluation.validation.results import BackTest
+from bayesdose.evaluation.validation.scores import Scorer, Tolerance
+from bayesdose.events.reading import read_events
+from bayesdose.events.table import Events
+from bayesdose.findings import Finding
+from bayesdose.individual.strength import StrengthLike, parse_strength
+from bayesdose.individual.update import check_draws
+from bayesdose.model.definition import Model
+from bayesdose.parallel import Progress, Workers
+from bayesdose.reports import style
+from bayesdose.reports import validation as views
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+# The noise of this many is small beside that of any one level.
+DRAWS = 500
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Validation(BackTest):
+    """A back-test, with its plot, its report and its forecasts as a table."""
+
+    def plot(self) -> Figure:
+        """Draw forecasts against levels, and stated chances against what happened."""
+        return views.plot_validation(self)
+
+    def report(self, path: str | PathLike[str] | None = None) -> str:
+        """Return the HTML report, and write it to a file if one is named."""
+        page = views.validation_html(self)
+        if path is not None:
+            Path(path).write_text(page, encoding="utf-8")
+        return page
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return a row for each level and method."""
+        import pandas as pd
+
+        header, rows = self.forecast_rows()
+        return pd.DataFrame(rows, columns=header)
+
+    def __repr__(self) -> str:
+        return f"<Validation: {views.headline(self)}>"
+
+    def _repr_html_(self) -> str:
+        return style.framed(self.report())
+
+
+def validate(
+    model: ModelSource | Sequence[ModelSource],
+    events: Any,
+    *,
+    prior_strength: StrengthLike | Sequence[StrengthLike] = "standard",
+    output: str | None = None,
+    by: str | Sequence[str] | None = None,
+    tolerance: float = 0.2,
+    absolute_tolerance: float = 0.0,
+    target: tuple[float, float] | None = None,
+    design: Sequence[float] | None = None,
+    refit: bool = False,
+    folds: int | None = None,
+    draws: int = DRAWS,
+    seed: int = SEED,
+    workers: Workers = None,
+    progress: Progress | None = None,
+) -> Validation:
+    """Forecast each level from the rows before it, by each model, their average and each strength.
+
+    `by` names the columns that make subgroups. A forecast counts as close if it is within the
+    fraction `tolerance` of the level, or within `absolute_tolerance`. `target` is a range of levels
+    whose stated chance is checked. `design` reveals only the levels nearest its times, and
+    predicts the others. With `refit`, each subject is forecast by a fit to the other subjects, or
+    to the other `folds`. `workers` is a number of processes, or a Dask address or client.
+    """
+    strengths = tuple(dict.fromkeys(map(parse_strength, listed(prior_strength, "Prior strength"))))
+    models = tuple(dict.fromkeys(map(resolve_model, listed(model, "Model"))))
+    plan = Plan(
+        models=models, strengths=strengths, seed=seed, draws=check_draws(draws), target=target
+    )
+    return back_test(
+        plan,
+        events,
+        output=output,
+        by=[by] if isinstance(by, str) else by,
+        tolerance=Tolerance(tolerance, absolute_tolerance),
+        design=design,
+        refitted=[refit or folds is not None] * len(models),
+        folds=folds,
+        workers=workers,
+        progress=progress,
+    )
+
+
+def back_test(
+    plan: Plan,
+    source: Any,
+    *,
+    output: str | None,
+    by: Sequence[str] | None,
+    tolerance: Tolerance,
+    design: Sequence[float] | None,
+    refitted: Sequence[bool],
+    folds: int | None,
+    workers: Workers,
+    progress: Progress | None,
+) -> Validation:
+    scored = _output(plan.models, output)
+    _check(plan.target, design)
+    # What is wrong with one subject alone is left for the forecasts to find, and to report.
+    tables = [
+        read_events(source, model, fitting=fitted, complete=False)
+        for model, fitted in zip(plan.models, refitted, strict=True)
+    ]
+    events = tables[0]
+    _check_alike(plan.models, tables)
+    asked = (
+        questions.in_turn(events, scored)
+        if design is None
+        else questions.by_design(events, scored, design)
+    )
+    if not len(asked):
+        problem = "it has no measured level" + " besides those of the design" * bool(design)
+        raise InputError("Event table", problem, "Give levels in column DV, on rows with EVID 0")
+    subgroups = groupings(plan.models, tables, source, by)
+    if any(refitted):
+        # Imported here, since only a refit needs the sampler.
+        from bayesdose.evaluation.validation.refitting import assign_folds, forecast_held_out
+
+        folds = len(events.ids) if folds is None else folds
+        fold = assign_folds(events.ids, folds, plan.seed)
+        found = forecast_held_out(plan, tables, asked, fold, refitted, workers, progress)
+    else:
+        found = forecast_levels(plan, tables, asked, workers, progress)
+    return Validation(
+        plan=plan,
+        events=events,
+        output=scored,
+        scorer=Scorer(
+            forecasts=found,
+            subject=events.subject[found.row],
+            observed=events.value[found.row],
+            tolerance=tolerance,
+            seed=plan.seed,
+        ),
+        groupings=tuple(subgroups),
+        notes=tuple(dict.fromkeys(_notes(plan.models, tables, refitted, scored))),
+        folds=folds,
+        design=None if design is None else tuple(design),
+    )
+
+
+def listed(given: Any, where: str) -> list[Any]:
+    """Take one or several."""
+    every = list(given) if isinstance(given, list | tuple) else [given]
+    if not every:
+        raise InputError(where, "the list is empty", "Give at least one")
+    return every
+
+
+def _output(models: Sequence[Model], name: str | None) -> int:
+    first = models[0]
+    for other in models[1:]:
+        outputs = ([each.unit for each in model.outputs] for model in (first, other))
+        if other.units != first.units or next(outputs) != next(outputs):
+            problem = f"{other.name} and {first.name} have different outputs or units"
+            raise InputError("Models", problem, "Validate them one at a time")
+    if len({model.name for model in models}) < len(models):
+        raise InputError("Models", "two have the same name", "Give each a name of its own")
+    names = [each.name for each in first.outputs]
+    if name is None:
+        return next((index for index, each in enumerate(first.outputs) if each.error), 0)
+    if name.lower() not in (folded := [each.lower() for each in names]):
+        raise InputError("Output", f"the model has no {name!r}", suggest(name, names))
+    return folded.index(name.lower())
+
+
+def _check(target: tuple[float, float] | None, design: Sequence[float] | None) -> None:
+    if target is not None and not (len(target) == 2 and target[0] < target[1]):
+        raise InputError("Target", "it is not a range", "Give its lower and then its upper limit")
+    if design is not None and not (0 < len(design) <= 100 and all(map(math.isfinite, design))):
+        raise InputError("Design", "it is not a list of times", "Give 1 to 100 sampling times")
+
+
+def _check_alike(models: Sequence[Model], tables: Sequence[Events]) -> None:
+    for model, table in zip(models, tables, strict=True):
+        measured = np.unique(table.output[~np.isnan(table.value)]).tolist()
+        for output in (model.outputs[index] for index in measured):
+            if output.error is None:
+                raise InputError(
+                    f"Model {model.name}, outputs.{output.name}",
+                    "it has levels to forecast but no error",
+                    'Add one, such as error = "normal(sd=hypot(add, prop * value))"',
+                )
+        if not all(
+            np.array_equal(getattr(table, name), getattr(tables[0], name), equal_nan=True)
+            for name in ("source_row", "output", "value")
+        ):
+            problem = f"{model.name} and {models[0].name} read different levels from the table"
+            raise InputError("Models", problem, "Validate them one at a time")
+
+
+def _notes(
+    models: Sequence[Model], tables: Sequence[Events], refitted: Sequence[bool], output: int
+) -> Iterator[Finding]:
+    for model, table, fitted in zip(models, tables, refitted, strict=True):
+        yield from model.findings
+        # With several models, a column that one leaves unread may be another's.
+        yield from (f for f in table.findings if len(models) == 1 or f.code != "columns-unused")
+        if model.draws is not None and not fitted:
+            yield Finding(
+                "maybe_in_sample",
+                "warning",
+                f"{model.name} comes from a fit. If that saw these subjects, the scores flatter "
+                "it: refit without each (option: --refit).",
+            )
+    if censored := np.count_nonzero(tables[0].censor[tables[0].output == output]):
+        message = f"Censored levels ({censored:,}) inform later forecasts, but are not scored."
+        yield Finding("censored_not_scored", "note", message)

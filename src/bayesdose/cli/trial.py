@@ -1,0 +1,90 @@
+"""`bayesdose trial`: rival dosing policies on the same virtual patients."""
+
+from typing import Annotated
+
+import typer
+
+from bayesdose.cli.shell.options import Json, Seed, Workers
+from bayesdose.cli.shell.output import print_findings, print_json, print_table, print_text, progress
+from bayesdose.cli.validate import Report, Strengths, check_destination
+from bayesdose.defaults import SEED
+
+
+def trial(
+    truth: Annotated[
+        str, typer.Argument(metavar="[TRUTH]", help="The model that the patients follow.")
+    ] = "vancomycin-thomson-2009",
+    model: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--model",
+            metavar="MODEL",
+            help="A model to dose with (default: those of `dose`, less TRUTH). May be repeated.",
+        ),
+    ] = None,
+    protocol: Annotated[
+        str | None, typer.Option(metavar="FILE or NAME", help="Default: the drug's for adults.")
+    ] = None,
+    patients: Annotated[int, typer.Option(metavar="N", help="How many to simulate.")] = 100,
+    days: Annotated[int, typer.Option(metavar="N", help="The length of the course.")] = 5,
+    policy: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help="nomogram, trough, two-level, mode, mode-next-dose, bayesdose or true-model "
+            "(default: all). May be repeated.",
+        ),
+    ] = None,
+    sampling: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="pair (the default), daily or advised. May be repeated."),
+    ] = None,
+    prior_strength: Strengths = None,
+    timing_sd: Annotated[
+        float, typer.Option(metavar="MINUTES", help="The error in charted times.")
+    ] = 20.0,
+    missed_doses: Annotated[
+        float, typer.Option(metavar="SHARE", help="Of doses. Half are charted as given.")
+    ] = 0.03,
+    kidney_change: Annotated[
+        float, typer.Option(metavar="SHARE", help="Of patients, whose kidney function changes.")
+    ] = 0.2,
+    report: Report = None,
+    workers: Workers = None,
+    as_json: Json = False,
+    seed: Seed = SEED,
+) -> None:
+    """Simulate the whole loop of dose, level and adjustment, and compare dosing policies."""
+    from bayesdose.api import trial as api
+    from bayesdose.reports.trial import design_words, trial_tables
+
+    check_destination(report, "--report", ".html")
+    with progress("Patients") as update:
+        result = api.trial(
+            truth,
+            model or None,
+            protocol,
+            patients=patients,
+            days=days,
+            policy=policy or None,
+            sampling=sampling or "pair",
+            prior_strength=prior_strength or "standard",
+            timing_sd_min=timing_sd,
+            missed_doses=missed_doses,
+            kidney_change=kidney_change,
+            seed=seed,
+            workers=workers,
+            progress=update,
+        )
+    if report:
+        result.report(report)
+    if as_json:
+        print_json(result.to_dict())
+        return
+    print_text(f"{design_words(result)}\n")
+    for table in trial_tables(result):
+        print_table(table.header, table.rows, table.title)
+    print_findings(result.findings)
+
+
+COMMANDS = [trial]

@@ -1,0 +1,217 @@
+"""`bayesdose validate` and `bayesdose learn`: a model against a site's own levels."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from bayesdose.cli.shell.options import (
+    EventsArgument,
+    Json,
+    ModelArgument,
+    PriorStrength,
+    Seed,
+    Workers,
+)
+from bayesdose.cli.shell.output import (
+    NO_ANSWER,
+    print_findings,
+    print_json,
+    print_table,
+    print_text,
+    progress,
+)
+from bayesdose.defaults import SEED
+from bayesdose.errors import InputError
+
+if TYPE_CHECKING:
+    from bayesdose.api.validate import Validation
+
+By = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COLUMN", help="Subgroups (default: the covariates). May be repeated."),
+]
+Output = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The output to score, if there are several.")
+]
+Strengths = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="STRENGTH",
+        help="standard (the default), inferred, a number or a dynamic sampler. May be repeated.",
+    ),
+]
+Report = Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write the full report.")]
+
+
+def validate(
+    model: ModelArgument,
+    events: EventsArgument,
+    also: Annotated[
+        list[str] | None,
+        typer.Option(metavar="MODEL", help="Another to compare and average. May be repeated."),
+    ] = None,
+    prior_strength: Strengths = None,
+    output: Output = None,
+    by: By = None,
+    tolerance: Annotated[
+        float, typer.Option(metavar="FRACTION", help="How near a level counts as close.")
+    ] = 0.2,
+    absolute_tolerance: Annotated[
+        float, typer.Option(metavar="AMOUNT", help="Or this near, in the level's unit.")
+    ] = 0.0,
+    target: Annotated[
+        tuple[float, float] | None,
+        typer.Option(metavar="LOW HIGH", help="Check the stated chances of this range of levels."),
+    ] = None,
+    design: Annotated[
+        list[float] | None,
+        typer.Option(
+            metavar="TIME",
+            help="Reveal only the level nearest this time, and predict the rest. May be repeated.",
+        ),
+    ] = None,
+    refit: Annotated[
+        bool, typer.Option("--refit", help="Forecast each subject by a fit to the others.")
+    ] = False,
+    folds: Annotated[
+        int | None, typer.Option(metavar="N", help="Refit N times, not once for each subject.")
+    ] = None,
+    report: Report = None,
+    forecasts: Annotated[
+        Path | None, typer.Option(metavar="FILE.csv", help="Write every forecast.")
+    ] = None,
+    workers: Workers = None,
+    as_json: Json = False,
+    seed: Seed = SEED,
+) -> None:
+    """Forecast each level from what was known before it, and score the forecasts."""
+    from bayesdose.api import validate as api
+    from bayesdose.tables.writing import write_csv
+
+    check_destination(report, "--report", ".html")
+    check_destination(forecasts, "--forecasts", ".csv", events)
+    with progress("Fits" if refit or folds else "Forecasts") as update:
+        result = api.validate(
+            [model, *(also or ())],
+            events,
+            prior_strength=prior_strength or "standard",
+            output=output,
+            by=by or None,
+            tolerance=tolerance,
+            absolute_tolerance=absolute_tolerance,
+            target=target,
+            design=design or None,
+            refit=refit,
+            folds=folds,
+            seed=seed,
+            workers=workers,
+            progress=update,
+        )
+    if report:
+        result.report(report)
+    if forecasts:
+        with forecasts.open("w", encoding="utf-8", newline="") as stream:
+            write_csv(stream, *result.forecast_rows())
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        _print(result, subgroups=bool(by))
+        print_findings(result.findings)
+    if not result.answered:
+        raise typer.Exit(NO_ANSWER)
+
+
+def learn(
+    model: ModelArgument,
+    events: EventsArgument,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write the local fit, to dose with.")
+    ] = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace an earlier fit in DIR.")
+    ] = False,
+    spread: Annotated[
+        float, typer.Option(metavar="SD", help="Of each prior around its value, on the log scale.")
+    ] = 0.25,
+    fixed: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Keep this value as published. May be repeated."),
+    ] = None,
+    folds: Annotated[int, typer.Option(metavar="N", help="The held-out groups.")] = 5,
+    prior_strength: PriorStrength = "standard",
+    output: Output = None,
+    by: By = None,
+    report: Report = None,
+    workers: Workers = None,
+    as_json: Json = False,
+    seed: Seed = SEED,
+) -> None:
+    """Refit a published model to a site's data, and test it on held-out patients."""
+    from bayesdose.api import learn as api
+    from bayesdose.reports.validation import comparisons
+
+    check_destination(report, "--report", ".html")
+    with progress("Fits") as update:
+        result = api.learn(
+            model,
+            events,
+            out,
+            overwrite=overwrite,
+            spread=spread,
+            fixed=fixed or (),
+            folds=folds,
+            prior_strength=prior_strength,
+            output=output,
+            by=by or None,
+            seed=seed,
+            workers=workers,
+            progress=update,
+        )
+    if report:
+        result.validation.report(report)
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        rows = [
+            (name, result.published_values.get(name), each.q50, each.q05, each.q95)
+            for name, each in result.fit.parameters.items()
+        ]
+        print_table(["Parameter", "Published", "Local", "5%", "95%"], rows)
+        for table in comparisons(result.validation):
+            print_table(table.header, table.rows, table.title)
+        print_findings(result.findings)
+    if not (result.fit.converged and result.validation.answered):
+        raise typer.Exit(NO_ANSWER)
+
+
+def check_destination(path: Path | None, option: str, suffix: str, *inputs: Path) -> None:
+    """Refuse before the work is done, and never write over an input."""
+    if path is None:
+        return
+    if path.suffix.lower() != suffix or path.is_dir():
+        raise InputError(option, f"{path.name!r} is not a {suffix} file", f"End it in {suffix}")
+    if not path.parent.is_dir():
+        raise InputError(option, f"there is no folder {str(path.parent)!r}", "Make it first")
+    if path.exists() and any(each.exists() and path.samefile(each) for each in inputs):
+        raise InputError(option, f"{path.name!r} is the event table", "Choose another name")
+
+
+def _print(result: "Validation", subgroups: bool) -> None:
+    from bayesdose.reports import validation as views
+
+    if not result.answered:
+        return
+    first = result.methods[0]
+    print_text(f"{views.method_words(result)}\n")
+    for table in (
+        views.overview(result, first),
+        *views.comparisons(result),
+        views.by_levels(first),
+        *(views.by_subgroup(first) if subgroups else ()),
+        *views.attainment(result, first),
+    ):
+        print_table(table.header, table.rows, table.title)
+
+
+COMMANDS = [validate, learn]

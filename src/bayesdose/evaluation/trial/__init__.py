@@ -1,0 +1,1 @@
+"""Virtual patients who go through dose, level and adjustment under rival policies."""

@@ -1,0 +1,60 @@
+"""From the names of policies to the arms of a trial."""
+
+from collections.abc import Iterator, Sequence
+
+from bayesdose.clinical.protocol import Protocol
+from bayesdose.errors import InputError, suggest
+from bayesdose.evaluation.trial import manual
+from bayesdose.evaluation.trial.rounds import Sampling
+from bayesdose.evaluation.trial.running import MANUAL, ONE_MODEL, POLICIES, Arm
+from bayesdose.evaluation.trial.ward import MEASURES
+from bayesdose.individual.strength import STANDARD, Strength
+from bayesdose.model.definition import Model
+
+SAMPLINGS: tuple[Sampling, ...] = ("pair", "daily", "advised")
+_OWN_SAMPLING: dict[str, Sampling] = {"nomogram": "none", "trough": "trough", "two-level": "pair"}
+
+
+def make_arms(
+    protocol: Protocol,
+    policies: Sequence[str] | None,
+    samplings: Sequence[str],
+    strengths: Sequence[Strength],
+    models: Sequence[Model] = (),
+) -> tuple[Arm, ...]:
+    """Return an arm for each policy, with each sampling and prior strength that applies to it."""
+    if unfit := [m for m in protocol.target.measures if m.kind not in MEASURES or m.output]:
+        problem = f"a trial cannot judge its target on {unfit[0].output or unfit[0].kind} by day"
+        raise InputError(f"Protocol {protocol.name}", problem, "Use an AUC24, a peak or a trough")
+    suited = [name for name in POLICIES if protocol.drug == manual.DRUG or name not in MANUAL]
+    names = [_known(name, list(POLICIES), "Policy") for name in policies or suited]
+    for name in (name for name in names if name not in suited):
+        raise InputError(f"Policy {name}", f"it is for {manual.DRUG} alone", "Leave it out")
+    chosen = [SAMPLINGS[SAMPLINGS.index(_known(s, SAMPLINGS, "Sampling"))] for s in samplings]
+    arms = (arm for name in names for arm in _arms(name, chosen, strengths, tuple(models)))
+    return tuple({arm.name: arm for arm in arms}.values())
+
+
+def _arms(
+    policy: str,
+    samplings: Sequence[Sampling],
+    strengths: Sequence[Strength],
+    models: tuple[Model, ...],
+) -> Iterator[Arm]:
+    if policy in MANUAL:
+        yield Arm(name=policy, policy=policy, sampling=_OWN_SAMPLING[policy])
+        return
+    for wanted in samplings:
+        # A mode comes with no advice on when to sample, and so has as many levels by the day.
+        sampling = "daily" if wanted == "advised" and policy in ONE_MODEL else wanted
+        for strength in strengths if policy == "bayesdose" else [STANDARD]:
+            details = [str(sampling)] * (len(samplings) > 1)
+            details += [strength.name] * (len(strengths) > 1 and policy == "bayesdose")
+            name = ", ".join([policy, *details])
+            yield Arm(name=name, policy=policy, sampling=sampling, strength=strength, models=models)
+
+
+def _known(given: str, names: Sequence[str], where: str) -> str:
+    if (name := "-".join(given.lower().replace("_", " ").split())) not in names:
+        raise InputError(where, f"{given!r} is not known", suggest(given, names))
+    return name

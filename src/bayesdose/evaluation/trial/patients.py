@@ -1,0 +1,183 @@
+"""Virtual adults: who they are, what their kidneys do, and what their chart says of it."""
+
+import math
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+
+import numpy as np
+
+from bayesdose.arrays import Floats
+from bayesdose.clinical.coverage import coverage
+from bayesdose.clinical.equations import cockcroft_gault
+from bayesdose.clinical.quantities import Course
+from bayesdose.clinical.record import HOUR, Dose, Measurement, Patient, Record, Stated
+from bayesdose.dosing.regimens import DAY_H
+from bayesdose.errors import InputError
+from bayesdose.individual.seeds import Seed
+from bayesdose.model.definition import Model
+
+START = datetime(2026, 1, 5, 8, tzinfo=UTC)
+# The true course goes on after the last day, so that the peak of its last dose is seen.
+TAIL_H = 12.0
+MEASURED_CLEARANCE = "CRCL_MEASURED"
+_KIDNEY_STEP_H = 6.0
+_BODY_WATER_L_PER_KG = 0.6
+_ASSAY_SD = 0.05
+_URINE_COLLECTION_SD = 0.15
+_MOST_TRIES = 2000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Disturbances:
+    """How the ward differs from its chart."""
+
+    # The SD of the true time of each dose and level around the charted one.
+    timing_sd_min: float = 20.0
+    # The share of doses that are not given. Half of those are charted as given.
+    missed_doses: float = 0.03
+    # The share of patients whose kidney function changes: two in three fall, and the rest rise.
+    kidney_change: float = 0.2
+
+    def __post_init__(self) -> None:
+        for name, most in (("timing_sd_min", 120), ("missed_doses", 0.5), ("kidney_change", 1)):
+            if not 0 <= (value := getattr(self, name)) <= most:
+                raise InputError(f"Trial, {name}", f"it is {value:g}", f"Give 0 to {most:g}")
+
+
+UNDISTURBED = Disturbances(timing_sd_min=0, missed_doses=0, kidney_change=0)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class VirtualPatient:
+    """Both records end with the trial. In `actual`, creatinine follows the kidneys with no lag."""
+
+    seed: Seed
+    actual: Record
+    charted: Record
+
+    def chart_at(self, time_h: float) -> Record:
+        """Return what the laboratory has reported by then."""
+        now, charted = clock(time_h), self.charted
+        return replace(
+            charted,
+            now=now,
+            creatinine_mg_dl=tuple(m for m in charted.creatinine_mg_dl if (m.time or now) <= now),
+            covariates={
+                name: tuple(each for each in stated if (each.time or now) <= now)
+                for name, stated in charted.covariates.items()
+            },
+        )
+
+
+def clock(time_h: float) -> datetime:
+    return START + time_h * HOUR
+
+
+def hours(time: datetime) -> float:
+    return (time - START) / HOUR
+
+
+def draw_patient(
+    truth: Model, drug: str, days: int, disturbances: Disturbances, seed: Seed
+) -> VirtualPatient:
+    """Draw adults until the true model covers one. They have the conditions that it requires."""
+    rng = seed.generator("patient")
+    for _ in range(_MOST_TRIES):
+        patient = _with_kidneys(_adult(truth, drug, days, rng), truth, disturbances, seed, rng)
+        cover = coverage(Course(patient.actual), truth)
+        if cover.missing and not cover.outside:
+            raise InputError(
+                f"Model {truth.name}",
+                f"a virtual patient has no {', '.join(sorted(cover.missing))}",
+                "Give each covariate a `from` or an `assume` in the model file",
+            )
+        if not cover.outside:
+            return patient
+    raise InputError(
+        f"Model {truth.name}",
+        f"it covers none of the virtual patients, who are adults ({cover.outside[0]})",
+        "Use a model of adults",
+    )
+
+
+def _adult(truth: Model, drug: str, days: int, rng: np.random.Generator) -> Record:
+    female = rng.random() < 0.45
+    age = float(np.clip(rng.normal(60, 16), 18, 92))
+    height_cm = float(np.clip(rng.normal(162 if female else 176, 7), 145, 200))
+    bmi = float(np.clip(rng.lognormal(math.log(27), 0.22), 16, 60))
+    typical = (0.82 if female else 1.0) * math.exp(0.005 * (age - 60))
+    creatinine = float(np.clip(rng.lognormal(math.log(typical), 0.35), 0.45, 3.5))
+    conditions = set(truth.studied.requires)
+    conditions |= {"cancer"} if "haematological_cancer" in conditions else set()
+    return Record(
+        drug=drug,
+        zone=UTC,
+        now=clock(days * DAY_H + TAIL_H),
+        patient=Patient(
+            age_years=age,
+            sex="female" if female else "male",
+            dialysis="none",
+            conditions=frozenset(conditions),
+        ),
+        weight_kg=(Measurement(None, bmi * (height_cm / 100) ** 2),),
+        height_cm=(Measurement(None, height_cm),),
+        creatinine_mg_dl=(Measurement(None, creatinine),),
+    )
+
+
+def _with_kidneys(
+    adult: Record, truth: Model, disturbances: Disturbances, seed: Seed, rng: np.random.Generator
+) -> VirtualPatient:
+    patient, weight_kg = adult.patient, adult.weight_kg[0].value
+    baseline = adult.creatinine_mg_dl[0].value
+    clearance = cockcroft_gault(
+        patient.age_years or 0.0, weight_kg, baseline, patient.sex == "female"
+    )
+    times_h = np.arange(0, hours(adult.now), _KIDNEY_STEP_H)
+    function = _kidney_function(times_h, disturbances.kidney_change, rng)
+    rate_per_h = 0.06 * clearance / (_BODY_WATER_L_PER_KG * weight_kg)
+    changed = np.diff(function, prepend=0.0) != 0
+    daily = times_h % DAY_H == 0
+    # Without changing kidneys the laboratory is exact too, so the model's covariates are known.
+    noise = seed.generator("laboratory").standard_normal((len(times_h), 2)).T
+    noise *= bool(disturbances.kidney_change)
+
+    def record(shown: Floats, creatinine: Floats, measured: Floats) -> Record:
+        rows = [(clock(times_h[i]), creatinine[i], measured[i]) for i in np.flatnonzero(shown)]
+        stated = tuple(Stated(time, f"{value:.6f} mL/min") for time, _, value in rows)
+        needed = any(each.name.upper() == MEASURED_CLEARANCE for each in truth.covariates)
+        return replace(
+            adult,
+            creatinine_mg_dl=tuple(Measurement(time, float(value)) for time, value, _ in rows),
+            covariates={MEASURED_CLEARANCE: stated} if needed else {},
+        )
+
+    # A day's urine shows the kidneys as they were in the middle of that day.
+    collected = clearance * np.interp(times_h - DAY_H / 2, times_h, function)
+    actual = record(changed * 1.0, baseline / function, clearance * function)
+    return VirtualPatient(
+        seed=seed,
+        # The course counts from its first dose, whose amount the policy has yet to choose.
+        actual=replace(actual, doses=(Dose(time=START, amount_mg=1.0, ordered_mg=1.0),)),
+        charted=record(
+            daily * 1.0,
+            baseline * lagging_creatinine(function, rate_per_h) * np.exp(_ASSAY_SD * noise[0]),
+            collected * np.exp(_URINE_COLLECTION_SD * noise[1]),
+        ),
+    )
+
+
+def _kidney_function(times_h: Floats, share: float, rng: np.random.Generator) -> Floats:
+    """Return filtration over its baseline. A change begins within two days and takes one."""
+    changes, falls, size, onset = rng.random(4)
+    final = (0.4 + 0.3 * size if falls < 2 / 3 else 1.3 + 0.4 * size) if changes < share else 1.0
+    return np.asarray(final ** np.clip(times_h / DAY_H - 2 * onset, 0, 1))
+
+
+def lagging_creatinine(function: Floats, rate_per_h: float) -> Floats:
+    """Return creatinine over its baseline: made at a steady rate, and cleared from body water."""
+    ratios = [1.0]
+    for share in function[:-1].tolist():
+        kept = math.exp(-rate_per_h * share * _KIDNEY_STEP_H)
+        ratios.append(ratios[-1] * kept + (1 - kept) / share)
+    return np.array(ratios)

@@ -1,0 +1,183 @@
+"""Take each virtual patient through every arm of a trial."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+
+from bayesdose.arrays import Floats
+from bayesdose.clinical.advice.site import dosing_weight
+from bayesdose.clinical.protocol import Protocol
+from bayesdose.clinical.selection import select_models
+from bayesdose.dosing.regimens import DAY_H
+from bayesdose.errors import NoAnswerError
+from bayesdose.evaluation.trial import manual, modelled
+from bayesdose.evaluation.trial.patients import Disturbances, VirtualPatient, draw_patient
+from bayesdose.evaluation.trial.rounds import Order, Policy, Round, Sampling, level_times
+from bayesdose.evaluation.trial.ward import Body, Ward
+from bayesdose.individual.seeds import Seed
+from bayesdose.individual.strength import STANDARD, Strength
+from bayesdose.model.definition import Model
+from bayesdose.parallel import Progress, Workers, batches, map_ordered
+
+_BATCH = 4
+POLICIES: dict[str, Policy] = {
+    "nomogram": manual.nomogram,
+    "trough": manual.by_trough,
+    "two-level": manual.by_two_levels,
+    "mode": modelled.mode,
+    "mode-next-dose": modelled.mode_next_dose,
+    "bayesdose": modelled.advice,
+    "true-model": modelled.advice,
+}
+MANUAL = ("nomogram", "trough", "two-level")
+ONE_MODEL = ("mode", "mode-next-dose")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Arm:
+    """Without `models`, an arm doses with those that `dose` would choose, less the true one."""
+
+    name: str
+    policy: str
+    sampling: Sampling = "pair"
+    strength: Strength = STANDARD
+    models: tuple[Model, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Design:
+    truth: Model
+    protocol: Protocol
+    arms: tuple[Arm, ...]
+    days: int
+    disturbances: Disturbances
+    seed: int
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Outcomes:
+    """Arrays are (patient, arm), and those by day (patient, arm, day).
+
+    An arm with one model takes a patient through the course once for each model that covers
+    them. Its entries are then means over those courses.
+    """
+
+    below: Floats
+    above: Floats
+    # Above one and a third times an upper limit, such as an AUC24 of 800 where the limit is 600.
+    far_above: Floats
+    levels: Floats
+    changes: Floats
+    # Whether any round gave no advice.
+    declined: Floats
+    # Whether the last regimen would be on target at steady state, and the chance stated for that.
+    steady_within: Floats
+    stated_within: Floats
+
+    @property
+    def within(self) -> Floats:
+        return 1 - self.below - self.above
+
+
+def run(design: Design, patients: int, workers: Workers, progress: Progress | None) -> Outcomes:
+    """Patient `n` is the same for a seed and a true model, wherever and with whom they are run."""
+    groups, parts = batches(patients, _BATCH), []
+    found = map_ordered(partial(_run_batch, design), groups, workers=workers)
+    for group, part in zip(groups, found, strict=True):
+        parts.append(part)
+        if progress:
+            progress(group.stop, patients)
+    return joined(parts)
+
+
+def joined(parts: Sequence[Outcomes]) -> Outcomes:
+    names = vars(parts[0])
+    return Outcomes(**{name: np.concatenate([vars(p)[name] for p in parts]) for name in names})
+
+
+def _run_batch(design: Design, numbers: range) -> Outcomes:
+    parts = []
+    for number in numbers:
+        seed = Seed(design.seed, f"{design.truth.name} {number}")
+        drug = design.protocol.drug
+        patient = draw_patient(design.truth, drug, design.days, design.disturbances, seed)
+        body = Body(patient, design.truth, design.protocol)
+        arms = [
+            [_course(design, arm, patient, body, each) for each in _sets(design, arm, patient)]
+            for arm in design.arms
+        ]
+        means = {
+            name: np.array([[np.mean([each[name] for each in arm], axis=0) for arm in arms]])
+            for name in arms[0][0]
+        }
+        parts.append(Outcomes(**means))
+    return joined(parts)
+
+
+def _sets(design: Design, arm: Arm, patient: VirtualPatient) -> list[tuple[Model, ...]]:
+    """Return the models to dose with, for each course that the arm runs."""
+    if arm.policy in MANUAL:
+        return [()]
+    if arm.policy == "true-model":
+        return [(replace(design.truth, advice=True),)]
+    chosen = [cover.model for cover in select_models(patient.chart_at(0.0), arm.models).chosen]
+    models = tuple(each for each in chosen if arm.models or each.name != design.truth.name)
+    if arm.policy in ONE_MODEL:
+        return [(each,) for each in models] or [()]
+    # Named models are judged anew on each round, so one may leave as the kidneys change.
+    return [models]
+
+
+def _course(
+    design: Design, arm: Arm, patient: VirtualPatient, body: Body, models: tuple[Model, ...]
+) -> dict[str, Floats | float]:
+    ward, target = Ward(patient, body, design.disturbances), design.protocol.target
+    advised, orders = zip(*rounds(design, arm, ward, models), strict=True)
+    regimens = [order.course.regimen for order in orders if order]
+    exposures = body.by_day(ward.given, design.days)
+    below, above = target.misses(exposures)
+    last = orders[-1]
+    missed = any(each.any() for each in target.misses(body.steady(regimens[-1]))) if last else True
+    return {
+        "below": (below & ~above) * 1.0,
+        "above": above * 1.0,
+        "far_above": target.misses({m: 0.75 * each for m, each in exposures.items()})[1] * 1.0,
+        "levels": len(ward.chart(design.days * DAY_H).levels),
+        "changes": sum(a != b for a, b in pairwise(regimens)),
+        "declined": not all(advised),
+        "steady_within": not missed,
+        "stated_within": np.nan if last is None or last.p_within is None else last.p_within,
+    }
+
+
+def rounds(
+    design: Design, arm: Arm, ward: Ward, models: tuple[Model, ...]
+) -> Iterator[tuple[bool, Order | None]]:
+    """Run the days. Yield whether the policy gave advice on each, and the order in force."""
+    protocol, order = design.protocol, None
+    formulary = protocol.formulary(dosing_weight(ward.chart(0.0), protocol)[0])
+    for day in range(design.days):
+        round = Round(
+            chart=ward.chart(day * DAY_H),
+            protocol=protocol,
+            formulary=formulary,
+            course=order.course if order else None,
+            models=models,
+            strength=arm.strength,
+            seed=design.seed,
+        )
+        try:
+            advised = POLICIES[arm.policy](round)
+        except NoAnswerError:
+            advised = None
+        # Without advice, vancomycin goes by its trough. Any other order stands as it is.
+        fallback = manual.by_trough if protocol.drug == manual.DRUG else None
+        order = advised or (fallback(round) if fallback else order and Order(order.course))
+        if order:
+            ward.give(order.course, day)
+            for time_h in level_times(arm.sampling, round, order, design.days):
+                ward.draw(time_h)
+        yield advised is not None, order

@@ -1,0 +1,1 @@
+"""Back-tests: forecast measured levels from what was known before them, and score that."""

@@ -1,0 +1,128 @@
+"""Forecast subjects with a population that was fitted without them."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from bayesdose.arrays import Ints
+from bayesdose.errors import InputError
+from bayesdose.evaluation.validation.forecasts import (
+    COLUMNS,
+    STAGES,
+    Forecasts,
+    Plan,
+    Problem,
+    forecast_levels,
+    joined,
+)
+from bayesdose.evaluation.validation.questions import Questions
+from bayesdose.events.build import select
+from bayesdose.events.table import Events
+from bayesdose.model.definition import Model, Parameter, Prior
+from bayesdose.model.distributions import support
+from bayesdose.parallel import Progress, Workers, map_ordered
+from bayesdose.population.fitting import fit_population
+
+# Each fold is a whole fit.
+MOST_FOLDS = 500
+# The SD of a local prior on the log scale: a site is expected within about 60% of the paper.
+SPREAD = 0.25
+
+
+def assign_folds(ids: Sequence[str], folds: int, seed: int) -> Ints:
+    """Deal the subjects out evenly, in an order that follows from their IDs alone."""
+    if not 2 <= folds <= min(len(ids), MOST_FOLDS):
+        most = min(len(ids), MOST_FOLDS)
+        remedy = f"Use 2 to {most} folds" if most > 1 else "Give at least two subjects"
+        raise InputError("Folds", f"{folds:,} fits cannot be made of {len(ids):,} subjects", remedy)
+    keys = [hashlib.sha256(f"{seed} {id}".encode()).hexdigest() for id in ids]
+    return np.argsort(np.argsort(keys)) % folds
+
+
+def usable(events: Events) -> Ints:
+    """Return the subjects who have every covariate."""
+    lacking = np.bincount(events.subject, np.isnan(events.covariates).any(axis=1))
+    return np.flatnonzero(lacking == 0)
+
+
+def forecast_held_out(
+    plan: Plan,
+    tables: Sequence[Events],
+    questions: Questions,
+    fold: Ints,
+    refitted: Sequence[bool],
+    workers: Workers = None,
+    progress: Progress | None = None,
+) -> Forecasts:
+    """Fit the models that `refitted` marks without each fold, and forecast its subjects."""
+    work = partial(_hold_out, plan, tables, questions, fold, refitted)
+    folds = np.unique(fold[questions.subject]).tolist()
+    return joined(list(map_ordered(work, folds, workers=workers, progress=progress)))
+
+
+def _hold_out(
+    plan: Plan,
+    tables: Sequence[Events],
+    questions: Questions,
+    fold: Ints,
+    refitted: Sequence[bool],
+    left_out: int,
+) -> Forecasts:
+    asked, models = questions.part(fold[questions.subject] == left_out), list(plan.models)
+    for index in np.flatnonzero(refitted).tolist():
+        subjects = usable(tables[index])
+        others = select(tables[index], subjects[fold[subjects] != left_out])
+        fit = fit_population(models[index], others, seed=plan.seed, cores=1)
+        if not fit.converged:
+            return _unanswered(plan, tables[0], asked, models[index])
+        models[index] = fit.model
+    return forecast_levels(replace(plan, models=tuple(models)), tables, asked, workers=1)
+
+
+def _unanswered(plan: Plan, events: Events, questions: Questions, model: Model) -> Forecasts:
+    reason = f"the fit of {model.name} without it did not converge. Run `fit` to see why"
+    before = np.concatenate([[0], np.cumsum(questions.asked)])
+    counts = (before[questions.end] - before[questions.first]).tolist()
+    return Forecasts(
+        row=np.empty(0, np.int64),
+        known=np.empty(0, np.int64),
+        values=np.empty((0, len(plan.methods), len(STAGES), len(COLUMNS))),
+        problems=tuple(
+            Problem(events.ids[subject], reason, count)
+            for subject, count in zip(questions.subject.tolist(), counts, strict=True)
+        ),
+    )
+
+
+def with_local_priors(model: Model, spread: float = SPREAD, fixed: Sequence[str] = ()) -> Model:
+    """Centre a prior on each published value and SD. Zeros and correlations stay as they are."""
+    if not 0.01 <= spread <= 2:
+        raise InputError("Spread", f"it is {spread:g}", "Give 0.01 to 2, an SD on the log scale")
+
+    def prior(name: str, value: float) -> Prior | None:
+        if name in fixed or value == 0:
+            return None
+        if value > 0:
+            return Prior(family="lognormal", arguments={"median": value, "sd": spread})
+        return Prior(family="normal", arguments={"mean": value, "sd": -value * spread})
+
+    def localised(each: Parameter) -> Parameter:
+        # A prior between bounds says that no other value is possible, as for a fraction.
+        bounded = each.prior and math.isfinite(support(each.prior)[1]) and each.name not in fixed
+        return each if bounded else replace(each, prior=prior(each.name, each.value))
+
+    return replace(
+        model,
+        name=f"{model.name}-local",
+        population=tuple(map(localised, model.population)),
+        effects=tuple(
+            replace(each, prior=prior(each.name, each.sd), variance_prior=None)
+            for each in model.effects
+        ),
+        correlations=tuple(replace(each, prior=None) for each in model.correlations),
+        draws=None,
+    )
