@@ -5,11 +5,11 @@ from os import PathLike
 from typing import Any
 
 from bayesdose.api.resolve import ModelSource, resolve_model
+from bayesdose.api.shown_fit import ShownFit, shown
 from bayesdose.defaults import SEED
 from bayesdose.events.reading import read_events
 from bayesdose.population import folder
 from bayesdose.population.fitting import CHAINS, DRAWS, Progress, fit_population
-from bayesdose.population.result import Fit
 
 
 class NotConvergedWarning(UserWarning):
@@ -27,7 +27,7 @@ def fit(
     draws: int = DRAWS,
     cores: int | None = None,
     progress: Progress | None = None,
-) -> Fit:
+) -> ShownFit:
     """Estimate whatever has a prior, and write the result to the folder `out` if one is named.
 
     `draws` is per chain, and grows if it proves too few. The result does not depend on `cores`.
@@ -46,9 +46,9 @@ def fit(
     if not result.converged:
         stops = " ".join(each.message for each in result.findings if each.severity == "stop")
         warnings.warn(f"The fit did not converge. {stops}", NotConvergedWarning, stacklevel=2)
-    return result
+    return shown(result)
 
 
-def load_fit(path: str | PathLike[str]) -> Fit:
+def load_fit(path: str | PathLike[str]) -> ShownFit:
     """Read the folder of a fit."""
-    return folder.load_fit(path)
+    return shown(folder.load_fit(path))

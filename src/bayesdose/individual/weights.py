@@ -49,7 +49,12 @@ def choose(weights: Floats, uniform: Floats) -> Ints:
 
 
 def pareto_k(weights: Floats) -> float:
-    """The shape of the weights' upper tail. Above 0.7, averages under them converge too slowly.
+    """The shape of the weights' upper tail. Above 0.7, averages under them converge too slowly."""
+    return pareto_tail(weights)[0]
+
+
+def pareto_tail(weights: Floats) -> tuple[float, float, int]:
+    """Return the shape and scale of a Pareto fit to the largest weights, and how many those are.
 
     This is the estimate of Zhang and Stephens (2009), as Pareto smoothed importance sampling
     uses it. ArviZ has it too, but takes longer to import than a posterior takes to draw.
@@ -57,14 +62,15 @@ def pareto_k(weights: Floats) -> float:
     count = int(min(len(weights) / 5, 3 * math.sqrt(len(weights))))
     largest = np.sort(np.partition(weights, -count - 1)[-count - 1 :])
     if largest[0] < 1e-200:
-        return math.inf
+        return math.inf, math.nan, count
     tail = largest[1:] - largest[0]
     quartile = tail[int(count / 4 + 0.5) - 1]
     if quartile <= 1e-12 * largest[0]:
-        return -math.inf if tail[-1] <= largest[0] else math.inf
+        return -math.inf if tail[-1] <= largest[0] else math.inf, math.nan, count
     points = 30 + int(math.sqrt(count))
     grid = 1 / tail[-1] + (1 - np.sqrt(points / np.arange(0.5, points))) / (3 * quartile)
     shapes = np.log1p(-grid[:, None] * tail).sum(axis=1) / count
     chances, _ = normalise(count * (np.log(-grid / shapes) - shapes - 1))
-    shape = float(np.log1p(-(grid @ chances) * tail).sum()) / count
-    return (count * shape + 5) / (count + 10)
+    rate = float(grid @ chances)
+    shape = float(np.log1p(-rate * tail).sum()) / count
+    return (count * shape + 5) / (count + 10), -shape / rate, count

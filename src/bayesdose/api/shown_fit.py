@@ -1,0 +1,51 @@
+"""A fit as users meet it in Python: printable, and a step away from its checks."""
+
+from dataclasses import dataclass, fields
+from os import PathLike
+from typing import TYPE_CHECKING
+
+from bayesdose.defaults import SEED
+from bayesdose.population.result import Fit
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from bayesdose.api.report import Report
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class ShownFit(Fit):
+    def report(self, out: str | PathLike[str] | None = None, *, seed: int = SEED) -> "Report":
+        """Check the fit against its data. `out` names an HTML file to write."""
+        from bayesdose.api.report import report
+
+        return report(self, out, seed=seed)
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Return a row for each estimate."""
+        import pandas as pd
+
+        return pd.DataFrame(list(self.parameters.values()), index=list(self.parameters))
+
+    def __repr__(self) -> str:
+        verdict = "converged" if self.converged else "NOT CONVERGED, do not use it"
+        width = max(map(len, self.parameters), default=0)
+        return "\n".join(
+            [
+                f"Fit of {self.model.name} to {len(self.events.ids)} subjects: {verdict}",
+                *(
+                    f"  {name:{width}}  {each.q50:.3g} (90%: {each.q05:.3g} to {each.q95:.3g})"
+                    for name, each in self.parameters.items()
+                ),
+                *(f"{each.severity.capitalize()}: {each.message}" for each in self.findings),
+            ]
+        )
+
+    def _repr_html_(self) -> str:
+        from bayesdose.reports.style import render
+
+        return render("fit_summary.html", fit=self)
+
+
+def shown(fit: Fit) -> ShownFit:
+    return ShownFit(**{each.name: getattr(fit, each.name) for each in fields(fit)})

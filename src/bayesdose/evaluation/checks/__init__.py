@@ -1,0 +1,1 @@
+"""Checks of a population fit against its data, and comparison of fits."""

@@ -1,0 +1,91 @@
+"""The levels of a study as columns, with the time since the last dose and the assay's limits."""
+
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+
+from bayesdose.arrays import Bools, Floats, Ints
+from bayesdose.events.table import Events, Evid, is_dose, is_reset
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Levels:
+    """In the order of the events. `value` is the limit of a censored level."""
+
+    row: Ints
+    subject: Ints
+    output: Ints
+    time: Floats
+    # Zero before the first dose.
+    since_dose: Floats
+    # Whether more than one dose came before it.
+    repeated: Bools
+    value: Floats
+    censor: Ints
+    # The limits of quantification that applied, infinite where there were none.
+    lower: Floats
+    upper: Floats
+
+    @classmethod
+    def of(cls, events: Events, *, planned: bool = False) -> Self:
+        """`planned` includes the observation rows that have no value."""
+        wanted = events.evid == Evid.OBSERVATION if planned else ~np.isnan(events.value)
+        row = np.flatnonzero(wanted)
+        since_dose, repeated = _dosing(events)
+        value, censor, output = events.value[row], events.censor[row], events.output[row]
+        return cls(
+            row=row,
+            subject=events.subject[row],
+            output=output,
+            time=events.time[row],
+            since_dose=since_dose[row],
+            repeated=repeated[row],
+            value=value,
+            censor=censor,
+            lower=_lower_limits(value, censor == 1, output),
+            upper=-_lower_limits(-value, censor == -1, output),
+        )
+
+    def __len__(self) -> int:
+        return len(self.row)
+
+    def taken(self, kept: Bools | slice) -> Self:
+        return type(self)(**{each.name: getattr(self, each.name)[kept] for each in fields(self)})
+
+    @property
+    def outputs(self) -> list[int]:
+        """The model's outputs that have any level."""
+        return [int(index) for index in np.unique(self.output)]
+
+
+def _lower_limits(value: Floats, censored: Bools, output: Ints) -> Floats:
+    """A table states a limit only where it was hit. Others take the highest that they passed."""
+    limits = np.full(len(value), -np.inf)
+    for index in np.unique(output[censored]):
+        own = output == index
+        stated = np.append(-np.inf, np.unique(value[own & censored]))
+        limits[own] = stated[np.searchsorted(stated, value[own], side="right") - 1]
+    return limits
+
+
+def _dosing(events: Events) -> tuple[Floats, Bools]:
+    """Return each row's time since the last dose, and whether doses were repeated by then."""
+    rows, dose, time = np.arange(len(events.time)), is_dose(events.evid), events.time
+    fresh = is_reset(events.evid)
+    fresh[events.starts[:-1]] = True
+    first = np.maximum.accumulate(rows * fresh)
+    last = np.maximum.accumulate(np.where(dose, rows, -1))
+    dosed = np.where(last >= first, time[last], time)
+    # A dose that is split over routes counts once.
+    earlier = np.append(-1, last[:-1])
+    again = dose & (((earlier >= first) & (time[earlier] < time)) | (events.steady_state > 0))
+    repeated = np.maximum.accumulate(np.where(again, rows, -1)) >= first
+    for row in np.flatnonzero(events.additional):
+        later = slice(row, np.searchsorted(first, first[row], side="right"))
+        # A level at the very time of an added dose is the trough before it.
+        passed = np.ceil((time[later] - time[row]) / events.interval[row] - 1e-9) - 1
+        added = np.clip(passed, 0, events.additional[row])
+        dosed[later] = np.maximum(dosed[later], time[row] + added * events.interval[row])
+        repeated[later] |= added > 0
+    return time - dosed, repeated

@@ -1,0 +1,102 @@
+"""Leaving out a whole subject, with its effects integrated out (Merkle et al. 2019).
+
+Weights that keep the subject's own effects are hopeless, since nothing else informs them. So its
+likelihood at each population draw is an integral, by the importance sampler of a single patient.
+"""
+
+import math
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from bayesdose.arrays import Floats
+from bayesdose.engine.simulator import Simulator
+from bayesdose.evaluation.checks.draws import thinned
+from bayesdose.evaluation.checks.loo import Loo, leave_out
+from bayesdose.events.build import select
+from bayesdose.events.table import Events
+from bayesdose.individual import importance, sobol
+from bayesdose.individual.modes import find_peaks
+from bayesdose.individual.patient import Patient
+from bayesdose.individual.proposal import Proposal
+from bayesdose.individual.seeds import Seed
+from bayesdose.individual.strength import STANDARD
+from bayesdose.individual.target import Target
+from bayesdose.model.definition import Model
+from bayesdose.parallel import Progress, batches, map_ordered
+
+# Population draws. One subject of many hardly moves the posterior, and so needs few.
+_FEW_DRAWS, _MANY_DRAWS = 128, 1024
+_SMALL_STUDY = 25
+_DOUBTFUL_K, _DOUBTFUL_PENALTY = 0.5, 0.5
+# Points for each draw in one pass: as many as a proposal has slots.
+_POINTS = 64
+_MOST_PASSES = 8
+# The variance of a log marginal likelihood that is good enough, and that which is useless.
+_NOISE, _HOPELESS_NOISE = 0.01, 0.25
+_SUBJECTS_PER_BATCH = 25
+
+
+def loo_by_subject(
+    model: Model, events: Events, seed: int, progress: Progress | None = None
+) -> Loo:
+    """`model` holds the draws of a fit to these events."""
+    assert model.draws is not None
+    subjects = np.unique(events.subject[~np.isnan(events.value)])
+    # Sobol points come in powers of two.
+    most = min(_MANY_DRAWS, 1 << len(model.draws.values).bit_length() - 1)
+    sizes = [_FEW_DRAWS, most] if len(subjects) > _SMALL_STUDY and most > _FEW_DRAWS else [most]
+    models = [replace(model, draws=thinned(model.draws, size)) for size in sizes]
+    parts = [select(events, subjects[own]) for own in batches(len(subjects), _SUBJECTS_PER_BATCH)]
+    work = partial(_leave_out_each, models, seed)
+    results = np.concatenate(list(map_ordered(work, parts, progress=progress)))
+    left_out, left_in, k = results.T
+    return Loo(unit="subject", pointwise=left_out, in_sample=left_in, pareto_k=k)
+
+
+def _leave_out_each(models: list[Model], seed: int, events: Events) -> Floats:
+    results, waiting = np.empty((len(events.ids), 3)), np.arange(len(events.ids))
+    for model in models:
+        simulator = Simulator(model, events)
+        work = simulator.workspace()
+        for subject in waiting.tolist():
+            rng = Seed(seed, events.ids[subject]).generator("marginal")
+            marginal, noise = log_marginals(Patient.of(simulator, subject, work), rng)
+            left_out, left_in, k = leave_out(marginal)
+            # The reciprocal of an unbiased estimate is too high, by its relative variance.
+            results[subject] = left_out + noise, left_in, k if noise < _HOPELESS_NOISE else math.inf
+        penalty = results[:, 1] - results[:, 0]
+        waiting = np.flatnonzero((results[:, 2] > _DOUBTFUL_K) | (penalty > _DOUBTFUL_PENALTY))
+    return results
+
+
+def log_marginals(patient: Patient, rng: np.random.Generator) -> tuple[Floats, float]:
+    """Return log p(levels | draw) for each of the model's draws, and its Monte Carlo variance."""
+    simulator, draws = patient.simulator, patient.simulator.model.draws
+    assert draws is not None
+    if not patient.dimensions:
+        none = np.zeros(simulator.width)
+        return simulator.log_likelihood(patient.subject, draws.values, none).value, 0.0
+    peaks, count = find_peaks(patient, STANDARD), len(draws.values)
+    target = Target(patient, STANDARD, peaks[0])
+    _, proposal = importance.adapt(target, Proposal.at_peaks(peaks), 600, rng)
+    component, passes = np.tile(np.arange(count), _POINTS), []
+    while True:
+        # Each draw gets a run of the sequence, with one point in each of the proposal's slots.
+        strata = sobol.strata(target.dimensions + 1, count * _POINTS, rng)
+        x = proposal.draw(strata.reshape(-1, count, _POINTS).mT.reshape(len(strata), -1))
+        log_weights = target.evaluate(component, x).log_posterior - proposal.log_density(x)
+        passes.append(_log_mean(log_weights.reshape(_POINTS, count)))
+        if len(passes) > 1:
+            with np.errstate(invalid="ignore"):
+                noise = float(np.var(passes, axis=0, ddof=1).mean()) / len(passes)
+            if noise < _NOISE or len(passes) == _MOST_PASSES:
+                # The target's densities allow for each draw's chance of being proposed.
+                return _log_mean(np.array(passes)) + np.log(target.chances * count), noise
+
+
+def _log_mean(logs: Floats) -> Floats:
+    top = logs.max(axis=0).clip(-1e300)
+    with np.errstate(divide="ignore"):
+        return np.asarray(top + np.log(np.exp(logs - top).mean(axis=0)))

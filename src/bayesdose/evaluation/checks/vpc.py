@@ -1,0 +1,125 @@
+"""Visual predictive checks: percentiles of the levels in bins, observed against simulated.
+
+Censoring follows Bergstrand and Karlsson (2009); the correction, Bergstrand et al. (2011).
+"""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from bayesdose.arrays import Bools, Floats, Ints
+from bayesdose.evaluation.checks.draws import column_quantiles
+from bayesdose.evaluation.checks.levels import Levels
+
+PERCENTILES = (0.05, 0.5, 0.95)
+# Of each percentile over the replicates: a 95% interval and its middle.
+INTERVAL = (0.025, 0.5, 0.975)
+
+_MOST_BINS, _LEVELS_PER_BIN = 10, 12
+# A prediction this far below its bin's, as before a lag, would magnify nothing but noise.
+_LEAST_CORRECTABLE = 1e-3
+_FAR = 1e100
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Share:
+    """The share of each bin beyond a limit. `simulated` is (INTERVAL, bin)."""
+
+    observed: Floats
+    simulated: Floats
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Vpc:
+    levels: Levels
+    corrected: bool
+    # Each level's place on the plot, after any correction.
+    x: Floats
+    y: Floats
+    edges: Floats
+    # The median x of each bin.
+    middles: Floats
+    counts: Ints
+    # (PERCENTILES, bin), and NaN where censoring hides the percentile.
+    observed: Floats
+    # (INTERVAL, PERCENTILES, bin)
+    simulated: Floats
+    below: Share | None
+    above: Share | None
+
+    @property
+    def outside(self) -> Bools:
+        return np.asarray((self.observed < self.simulated[0]) | (self.observed > self.simulated[2]))
+
+
+def bin_edges(x: Floats, count: int | None = None) -> Floats:
+    """Aim for equal counts, but cut at the widest gap nearby, so a nominal time stays whole."""
+    x = np.sort(x)
+    count = min(count or min(len(x) // _LEVELS_PER_BIN, _MOST_BINS), len(x)) or 1
+    size, gaps, cuts = len(x) / count, np.diff(x), [0]
+    possible = np.flatnonzero(gaps) + 1
+    for aim in np.arange(1, count) * size:
+        near = possible[(abs(possible - aim) <= size / 2) & (possible - cuts[-1] >= size / 2)]
+        if len(near := near[len(x) - near >= size / 2]):
+            cuts.append(near[np.argmax(gaps[near - 1] * (1 - abs(near - aim) / size) ** 2)])
+    inner = np.array(cuts[1:], np.int64)
+    return np.concatenate([x[:1], (x[inner - 1] + x[inner]) / 2, x[-1:]])
+
+
+def bin_members(x: Floats, edges: Floats) -> list[Ints]:
+    """Return the indices in each bin. The outer bins take in whatever lies beyond the edges."""
+    inner = pairwise([-np.inf, *edges[1:-1], np.inf])
+    return [np.flatnonzero((low <= x) & (x < high)) for low, high in inner]
+
+
+def predictive_check(
+    levels: Levels, x: Floats, simulated: Floats, edges: Floats, pred: Floats | None = None
+) -> Vpc:
+    """`simulated` is (replicate, level). Giving `pred` asks for prediction correction."""
+    members = bin_members(x, edges)
+    filled = np.array([len(own) > 0 for own in members])
+    bins = [own for own in members if len(own)]
+    factor = np.ones(len(x)) if pred is None else _correction(pred, bins)
+    y = levels.value * factor
+    # A percentile is known if it is the same wherever the censored levels truly lie.
+    near, far = (
+        np.transpose([np.quantile(values[own], PERCENTILES) for own in bins])
+        for values in (y, np.where(levels.censor == 0, y, -_FAR * levels.censor))
+    )
+    percentiles = [
+        column_quantiles((simulated[:, own] * factor[own]).T, PERCENTILES) for own in bins
+    ]
+
+    def share(side: int, limit: Floats) -> Share | None:
+        if not (censored := levels.censor == side).any():
+            return None
+        beyond, ran = side * simulated < side * limit, ~np.isnan(simulated)
+        shares = [beyond[:, own].sum(axis=1) / ran[:, own].sum(axis=1).clip(1) for own in bins]
+        return Share(
+            observed=np.array([censored[own].mean() for own in bins]),
+            simulated=np.quantile(shares, INTERVAL, axis=1),
+        )
+
+    return Vpc(
+        levels=levels,
+        corrected=pred is not None,
+        x=x,
+        y=y,
+        edges=np.append(edges[:-1][filled], edges[1:][filled][-1]),
+        middles=np.array([np.median(x[own]) for own in bins]),
+        counts=np.array([len(own) for own in bins]),
+        observed=np.where(np.isclose(near, far, rtol=1e-9, atol=0), near, np.nan),
+        simulated=column_quantiles(np.transpose(percentiles), INTERVAL),
+        below=share(1, levels.lower),
+        above=share(-1, levels.upper),
+    )
+
+
+def _correction(pred: Floats, bins: list[Ints]) -> Floats:
+    factor = np.ones(len(pred))
+    for own in bins:
+        if (middle := np.median(pred[own])) > 0:
+            usable = own[pred[own] > _LEAST_CORRECTABLE * middle]
+            factor[usable] = middle / pred[usable]
+    return factor
