@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, time
-from html import escape
 from os import PathLike
 from typing import TYPE_CHECKING
 
@@ -21,6 +20,7 @@ from bayesdose.defaults import SEED
 from bayesdose.errors import NoAnswerError
 from bayesdose.individual.strength import StrengthLike
 from bayesdose.reports.note import note_html, note_text
+from bayesdose.reports.style import framed
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -66,9 +66,7 @@ class Dosing(Advice):
         return self.note()
 
     def _repr_html_(self) -> str:
-        # In a frame of its own, so that the page's styles leave the notebook's alone.
-        page = escape(self.note(html=True))
-        return f'<iframe sandbox srcdoc="{page}" width="100%" height="700"></iframe>'
+        return framed(self.note(html=True))
 
     def _bedside(self) -> Bedside:
         if self.bedside is None:
