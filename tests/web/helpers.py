@@ -144,7 +144,7 @@ def words(response):
 @contextmanager
 def server(*options, lines=1):
     """Run `bayesdose serve`. Yield the process, its URL and the first lines that it printed."""
-    command = [sys.executable, "-c", "from bayesdose.cli import main; main()", "serve"]
+    command = [sys.executable, "-m", "bayesdose", "serve"]
     with subprocess.Popen(
         [*command, "--port", "0", *options], stdout=subprocess.PIPE, encoding="utf-8"
     ) as process:

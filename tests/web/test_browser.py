@@ -173,14 +173,14 @@ def test_a_new_patient_from_first_dose_to_printed_note(page):
     for part in ("Test <b>Patient", "900 mg every 18 h", "home nurse's", "from the infusion line"):
         assert part in note
 
-    page.evaluate("addEventListener('beforeprint', () => { document.body.dataset.printed = 1 })")
-    page.get_by_role("button", name="Print").click()
-    expect(page.locator("body")).to_have_attribute("data-printed", "1")
     page.emulate_media(media="print")
     expect(page.get_by_role("button")).to_have_count(0)
     expect(page.locator(".note-sheet thead")).to_be_visible()
     assert page.pdf().startswith(b"%PDF")
     page.emulate_media(media="screen")
+    page.evaluate("addEventListener('beforeprint', () => { document.body.dataset.printed = 1 })")
+    page.get_by_role("button", name="Print").click()
+    expect(page.locator("body")).to_have_attribute("data-printed", "1")
     press(page, "Replay")
     expect(page.get_by_role("status")).to_contain_text("The replay matches")
     look(page)

@@ -1,7 +1,6 @@
 """Who may call a route. It is settled before the request's body is read."""
 
 import hmac
-import json
 from collections.abc import Callable, Coroutine
 from typing import Annotated, Any
 
@@ -15,7 +14,7 @@ from bayesdose.web.store import audit, logins
 from bayesdose.web.store.accounts import Role
 from bayesdose.web.store.database import Database
 from bayesdose.web.store.logins import Caller
-from bayesdose.web.store.tables import LARGEST_ID
+from bayesdose.web.store.tables import LARGEST_ID, require_storable
 
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 
@@ -110,17 +109,6 @@ async def _check_content(request: Request, *, logged_in: bool) -> None:
 
 def _csrf(request: Request) -> bytes:
     return str(request.state.csrf).encode()
-
-
-def require_storable(value: object) -> None:
-    """Refuse what JSON or PostgreSQL cannot hold: NaN, half a surrogate pair, a NUL character."""
-    try:
-        text = json.dumps(value, ensure_ascii=False, allow_nan=False).encode()
-        if b"\\u0000" not in text.replace(b"\\\\", b""):
-            return
-    except (ValueError, RecursionError):
-        pass
-    raise InputError("Input", "it holds a value that is neither text nor a number", "Remove it")
 
 
 async def typed_fields(request: Request) -> dict[str, str]:

@@ -18,7 +18,7 @@ from bayesdose.web.store.worklist import DUE_WITHIN
 class _Strict(StrictUndefined):
     """A missing value may be tested for, as patient files leave keys out, but never printed."""
 
-    def __bool__(self) -> bool:
+    def __bool__(self) -> bool:  # type: ignore[override]
         return False
 
 

@@ -101,6 +101,14 @@ def test_a_database_of_the_first_schema_opens_and_its_order_replays(app, tmp_pat
         assert reader.post("/api/orders/1/replay").json()["figures_compared"] > 100
 
 
+def test_another_programs_database_is_left_alone(location):
+    with closing(sqlite3.connect(location)) as connection:
+        connection.execute("CREATE TABLE theirs (x)")
+        with pytest.raises(InputError, match="another program"):
+            Database(location)
+        assert connection.execute("SELECT name FROM sqlite_master").fetchall() == [("theirs",)]
+
+
 def test_a_database_from_a_newer_release_is_left_alone(location):
     Database(location).close()
     with closing(sqlite3.connect(location)) as connection, connection:

@@ -1,5 +1,8 @@
 import random
+import re
 from datetime import timedelta
+
+from sqlalchemy import event
 
 from bayesdose.web.store import patients, tables, worklist
 from tests.web.helpers import on_both
@@ -69,3 +72,20 @@ def test_search_ignores_case_accents_and_order_and_takes_wildcards_as_text(datab
         assert all_pages(connection, search=f"n{here}") == [here]
         assert gone not in all_pages(connection)
         assert all_pages(connection, group="discharged") == [gone]
+
+
+def test_no_page_of_the_worklist_sorts_or_scans_the_table(database):
+    plans = []
+
+    def explain(connection, cursor, statement, parameters, *_):
+        rows = cursor.connection.execute(f"EXPLAIN QUERY PLAN {statement}", parameters)
+        plans.extend(row[-1] for row in rows)
+
+    with database.write() as connection:
+        for flags, due_h in ((["new level"], None), (["no advice"], 1), ([], 9)):
+            post(connection, "A", flags, due_h)
+        event.listen(connection, "before_cursor_execute", explain)
+        for group in (None, "due", "no advice"):
+            worklist.read(connection, group=group)
+    assert len(plans) >= 8
+    assert all(re.match("SEARCH patients USING (COVERING )?INDEX", plan) for plan in plans), plans

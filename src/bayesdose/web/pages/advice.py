@@ -1,5 +1,6 @@
 """The advice page, and the parts of it that answer as one types."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -7,6 +8,7 @@ from fastapi import Request, Response
 
 from bayesdose.clinical.advice.advise import Advice
 from bayesdose.clinical.advice.results import Option
+from bayesdose.clinical.record import Dose, Level
 from bayesdose.documents import validate
 from bayesdose.errors import BayesdoseError, InputError
 from bayesdose.findings import Finding
@@ -16,7 +18,7 @@ from bayesdose.web.pages import forms
 from bayesdose.web.pages.chart_page import chart_page, viewed
 from bayesdose.web.responses import page, redirect
 from bayesdose.web.store.database import Database
-from bayesdose.web.store.patients import Chart, Entry
+from bayesdose.web.store.patients import Chart, Entry, Kind
 from bayesdose.web.work import advising, records
 from bayesdose.web.work.advising import Choice, Inputs, ScheduleRequest
 
@@ -78,10 +80,10 @@ def _pictures(advice: Advice, option: Option | None) -> dict[str, Any]:
 def _subjects(chart: Chart, advice: Advice, finding: Finding) -> list[Entry]:
     """Return the doses and levels that a finding names by their time."""
     record = advice.record
-    named = [(chart.of_kind("levels"), record.levels), (chart.of_kind("doses"), record.doses)]
+    kinds: dict[Kind, Sequence[Level | Dose]] = {"levels": record.levels, "doses": record.doses}
     return [
-        entries[each.entry]
-        for entries, values in named
+        chart.of_kind(kind)[each.entry]
+        for kind, values in kinds.items()
         for each in values
         if f" {record.show(each.time)}" in finding.message
     ]
@@ -127,7 +129,8 @@ def show_option(request: Request, database: Db, patient_id: Id, typed: Typed) ->
         option = advising.option(advice, choice_of(typed, advice) or Choice())
     except BayesdoseError as error:
         fault = error
-    values = _pictures(advice, option) | {"advice": advice, "zone": advice.record.zone}
+    values = _pictures(advice, option)
+    values.update(advice=advice, zone=advice.record.zone)
     return page(request, "advice/option.html", typed=typed, fault=fault, **values)
 
 

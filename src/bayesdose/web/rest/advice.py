@@ -72,6 +72,7 @@ def advise_on_record(database: Db, caller: Who, body: Question) -> Response:
     """Return advice on a record, as `bayesdose dose --json` does. The record is not stored."""
     with database.write() as connection:
         audit.log(connection, caller, "advise on a sent record")
+    with database.read() as connection:
         file = body.record.model_dump(exclude_defaults=True)
         inputs = advising.inputs_of(connection, file, body.prior, body.seed)
     return JSONResponse(advising.compute(inputs).to_dict())

@@ -67,11 +67,11 @@ def password_matches(password_hash: str | None, password: str) -> bool:
 
 
 def everyone(connection: Connection) -> list[Account]:
-    return [Account(*row) for row in connection.execute(select(COLUMNS).order_by("username"))]
+    return [Account(*row) for row in connection.execute(select(*COLUMNS).order_by("username"))]
 
 
 def get(connection: Connection, username: str) -> Account:
-    query = select(COLUMNS).where(accounts.c.username == tidy_username(username))
+    query = select(*COLUMNS).where(accounts.c.username == tidy_username(username))
     if row := connection.execute(query).first():
         return Account(*row)
     raise missing(f"Account {username!r}")
@@ -123,7 +123,7 @@ def change(
     take_turns(connection)
     before = get(connection, username)
     role, active = role or before.role, before.active if active is None else active
-    values = {"role": role, "active": active}
+    values: dict[str, object] = {"role": role, "active": active}
     if password_hash:
         values["password_hash"] = password_hash
     connection.execute(update(accounts).where(accounts.c.id == before.id).values(values))

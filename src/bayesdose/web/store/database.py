@@ -10,7 +10,17 @@ from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
 from platformdirs import user_data_path
-from sqlalchemy import URL, Connection, Engine, create_engine, event, func, make_url, select
+from sqlalchemy import (
+    URL,
+    Connection,
+    Engine,
+    create_engine,
+    event,
+    func,
+    inspect,
+    make_url,
+    select,
+)
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from bayesdose.errors import InputError
@@ -79,6 +89,9 @@ class Database:
         config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
         with self.write() as connection:
             take_turns(connection)
+            names = inspect(connection).get_table_names()
+            if self.is_sqlite and names and "alembic_version" not in names:
+                raise CommandError("another program's file")
             config.attributes["connection"] = connection
             command.upgrade(config, "head")
 

@@ -24,7 +24,7 @@ class Document:
     author: str
 
 
-_DOCUMENTS = select(documents.c["name", "revision", "text", "at"], accounts.c.full_name)
+_DOCUMENTS = select(*documents.c["name", "revision", "text", "at"], accounts.c.full_name)
 _DOCUMENTS = _DOCUMENTS.join_from(documents, accounts)
 
 

@@ -52,7 +52,7 @@ def check_password(database: Database, username: str, password: str, address: st
     username = accounts.tidy_username(username)
     with database.write() as connection:
         _count_attempt(connection, username, address)
-        query = select(accounts.COLUMNS, tables.accounts.c.password_hash)
+        query = select(*accounts.COLUMNS, tables.accounts.c.password_hash)
         row = connection.execute(query.filter_by(username=username, active=True)).first()
     with _HASHING:
         matches = accounts.password_matches(row.password_hash if row else None, password)
@@ -118,7 +118,7 @@ def issue(
 
 
 _HOLDER = (
-    select(accounts.COLUMNS, credentials.c.used_at)
+    select(*accounts.COLUMNS, credentials.c.used_at)
     .join_from(credentials, tables.accounts)
     .where(
         credentials.c.digest == bindparam("key"),
@@ -149,7 +149,7 @@ def log_out(connection: Connection, actor: Actor, secret: str) -> None:
 
 def tokens(connection: Connection, account: Account) -> list[Token]:
     query = (
-        select(credentials.c["id", "label", "used_at", "expires_at"])
+        select(*credentials.c["id", "label", "used_at", "expires_at"])
         .where(credentials.c.expires_at > now())
         .filter_by(account_id=account.id, kind="token")
         .order_by("id")

@@ -57,7 +57,7 @@ def get(connection: Connection, order_id: int) -> Order:
     columns = orders.c[
         "id", "patient_id", "version", "at", "software", "inputs", "plan", "result", "note"
     ]
-    query = select(columns, accounts.c.full_name).join_from(orders, accounts)
+    query = select(*columns, accounts.c.full_name).join_from(orders, accounts)
     if row := connection.execute(query.where(orders.c.id == order_id)).first():
         return Order(*row)
     raise missing(f"Order {order_id}")

@@ -93,14 +93,14 @@ class Chart:
 
 _HEAD = select(patients.c.version, patients.c.discharged).where(patients.c.id == bindparam("id"))
 _HISTORY = (
-    select(entries.c["id", "version", "kind", "data", "replaces_id", "reason", "at"])
+    select(*entries.c["id", "version", "kind", "data", "replaces_id", "reason", "at"])
     .add_columns(accounts.c.full_name)
     .join_from(entries, accounts)
     .where(entries.c.patient_id == bindparam("id"))
     .order_by(entries.c.id)
 )
 _SIGNATURES = (
-    select(orders.c["id", "version", "at", "plan"], accounts.c.full_name)
+    select(*orders.c["id", "version", "at", "plan"], accounts.c.full_name)
     .join_from(orders, accounts)
     .where(orders.c.patient_id == bindparam("id"))
     .order_by(orders.c.id)

@@ -1,5 +1,6 @@
 """The schema. A change here needs a migration in `migrations/versions`."""
 
+import json
 from datetime import UTC, datetime
 from typing import Any
 
@@ -19,6 +20,8 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
+from bayesdose.errors import InputError
+
 LARGEST_ID = 2**31 - 1
 
 
@@ -37,6 +40,17 @@ class Instant(TypeDecorator[datetime]):
 
 def now() -> datetime:
     return datetime.now(UTC)
+
+
+def require_storable(value: object) -> None:
+    """Refuse what JSON or PostgreSQL cannot hold: NaN, half a surrogate pair, a NUL character."""
+    try:
+        text = json.dumps(value, ensure_ascii=False, allow_nan=False).encode()
+        if b"\\u0000" not in text.replace(b"\\\\", b""):
+            return
+    except (ValueError, RecursionError):
+        pass
+    raise InputError("Input", "it holds a value that is neither text nor a number", "Remove it")
 
 
 def _id() -> Column[int]:

@@ -27,6 +27,9 @@ DUE_WITHIN = timedelta(hours=2)
 PAGE_SIZE = 50
 
 
+Query = Select[*tuple[Any, ...]]
+
+
 @dataclass(frozen=True, slots=True)
 class WorklistRow:
     id: int
@@ -82,7 +85,7 @@ def read(
     c = patients.c
     words = _searchable(search).replace(",", " ").split()[:8]
     found = [c.search_text.contains(word[:100], autoescape=True) for word in words]
-    everyone = select(c["id", "version", "discharged", "name", "drug", "due_at", "overview"])
+    everyone = select(*c["id", "version", "discharged", "name", "drug", "due_at", "overview"])
     active = everyone.where(c.discharged == false(), *found)
     is_due = c.due_at <= now() + DUE_WITHIN
 
@@ -92,13 +95,13 @@ def read(
     for flag, weight in WEIGHTS.items():
         counts[flag] = sum(size for urgency, size, _ in ranks if urgency & weight)
 
-    def waiting(urgency: int) -> Select[Any]:
+    def waiting(urgency: int) -> Query:
         return active.where(c.urgency == urgency).order_by(c.waiting_since, c.id)
 
     by_time = active.where(is_due).order_by(c.due_at, c.urgency, c.id)
     discharged = everyone.where(c.discharged == true(), *found).order_by(c.id.desc())
     # Each part is a query with its length.
-    parts: list[tuple[Select[Any], float]]
+    parts: list[tuple[Query, float]]
     if group in ("due", "discharged"):
         parts = [(by_time if group == "due" else discharged, math.inf)]
     elif group:
@@ -117,9 +120,7 @@ def read(
     return Worklist(rows[:PAGE_SIZE], total, counts, page, more=len(rows) > PAGE_SIZE)
 
 
-def _page(
-    connection: Connection, parts: list[tuple[Select[Any], float]], skip: int
-) -> list[WorklistRow]:
+def _page(connection: Connection, parts: list[tuple[Query, float]], skip: int) -> list[WorklistRow]:
     """Return up to one row more than a page holds."""
     rows: list[WorklistRow] = []
     for query, length in parts:

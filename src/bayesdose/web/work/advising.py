@@ -119,13 +119,15 @@ Clock = Annotated[str, Field(max_length=80, examples=["2026-02-11T20:00:00"])]
 class Choice(Schema):
     """A listed regimen by `rank`, the `current` one, or any `amount_mg` and `interval_h`."""
 
-    rank: int | None = Field(None, ge=1, le=10_000, description="1 is the best")
+    rank: int | None = Field(default=None, ge=1, le=10_000, description="1 is the best")
     current: bool = False
-    amount_mg: float | None = Field(None, gt=0, le=1e6)
+    amount_mg: float | None = Field(default=None, gt=0, le=1e6)
     interval_h: Hours | None = None
-    over_h: Hours | None = Field(None, description="By default, the protocol's infusion time")
-    load_mg: float = Field(0, ge=0, le=1e6)
-    start: Clock | None = Field(None, description="The time of the next dose")
+    over_h: Hours | None = Field(
+        default=None, description="By default, the protocol's infusion time"
+    )
+    load_mg: float = Field(default=0, ge=0, le=1e6)
+    start: Clock | None = Field(default=None, description="The time of the next dose")
 
 
 def option(advice: Advice, choice: Choice) -> Option:
@@ -152,7 +154,7 @@ class ScheduleRequest(Schema):
     interval_h: Hours
     level: float = Field(gt=0, le=1e6, description="The target concentration")
     applies: Literal["trough", "peak"] | Hours = Field(description="Or hours after the dose")
-    count: int = Field(4, ge=1, le=24)
+    count: int = Field(default=4, ge=1, le=24)
 
 
 def schedule(advice: Advice, asked: ScheduleRequest) -> Schedule:

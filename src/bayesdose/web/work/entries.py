@@ -42,7 +42,7 @@ def prepare(document: Data, where: str, now: datetime) -> Batch:
     record = build_record(file, where, now)
     if file.now and (earlier := build_record(file, where)).now < now:
         record = earlier
-    lists = file.model_dump(include=set(LIST_KINDS), exclude_defaults=True)
+    lists = file.model_dump(include=set[str](LIST_KINDS), exclude_defaults=True)
     entries = [(kind, n, data) for kind in LIST_KINDS for n, data in enumerate(lists.get(kind, ()))]
     written = [data[key] for _, _, data in entries for key in _TIMES if data.get(key)]
     clock = WardClock(

@@ -7,7 +7,9 @@ from bayesdose.clinical.record_building import build_record
 from bayesdose.clinical.record_reading import import_document
 from bayesdose.errors import InputError
 from bayesdose.findings import Finding
+from bayesdose.plain import plain
 from bayesdose.web.store.patients import Change, Chart, Data, Entry
+from bayesdose.web.store.tables import require_storable
 from bayesdose.web.work import entries, records
 from bayesdose.web.work.entries import Batch
 
@@ -29,6 +31,7 @@ def for_new_patient(content: bytes, timezone: str, drug: str) -> Newcomer:
         imported = import_document(content, WHERE)
     except InputError:
         imported = import_document(content, WHERE, timezone=timezone or None, drug=drug or None)
+    require_storable(plain(imported))
     file = {"drug": drug, "timezone": timezone} | imported.document
     batch = entries.prepare(file, WHERE, records.present())
     findings = (*imported.findings, *batch.findings)
@@ -40,6 +43,7 @@ def for_chart(chart: Chart, content: bytes | str | Data) -> Batch:
     details = records.details(chart)
     ours = {"drug": details["drug"], "timezone": details["timezone"]}
     imported = import_document(content, WHERE, patient_id=details["patient"]["id"], **ours)
+    require_storable(plain(imported))
     file = ours | imported.document
     findings = [*imported.findings, *_compare(chart, file)]
     batch = entries.prepare(file, WHERE, records.present())

@@ -6,6 +6,7 @@ from pydantic import Field
 from sqlalchemy import Connection
 
 from bayesdose.clinical.advice.site import default_protocol
+from bayesdose.clinical.protocol import Protocol
 from bayesdose.clinical.record import Record
 from bayesdose.documents import Schema
 from bayesdose.errors import InputError
@@ -50,10 +51,14 @@ class TypedPrior(Schema):
 class PriorChoice(Schema):
     """With neither `models` nor `typed`, the library's that cover the patient are averaged."""
 
-    models: list[Name] = Field([], max_length=12, examples=[["vancomycin-goti-2018"]])
+    models: list[Name] = Field(default=[], max_length=12, examples=[["vancomycin-goti-2018"]])
     typed: TypedPrior | None = None
-    strength: Name = Field("standard", description="standard, inferred, or a power such as 0.5")
-    protocol: Name | None = Field(None, description="By default, the one for the drug and age")
+    strength: Name = Field(
+        default="standard", description="standard, inferred, or a power such as 0.5"
+    )
+    protocol: Name | None = Field(
+        default=None, description="By default, the one for the drug and age"
+    )
 
 
 def chosen(chart: Chart) -> PriorChoice:
@@ -81,7 +86,8 @@ def choose(
     with database.read() as connection:
         models = [library.model_of(text) for text in model_texts(connection, choice, record.drug)]
         named = [protocol_text(connection, choice, record)] if choice.protocol else []
-    for each in (*models, *map(library.protocol_of, named)):
+    files: list[Model | Protocol] = [*models, *map(library.protocol_of, named)]
+    for each in files:
         if each.drug != record.drug:
             raise InputError(each.name, f"it is for {each.drug}", f"Choose one for {record.drug}")
     changes = records.setting(chart, "prior", choice.model_dump(exclude_defaults=True))

@@ -13,7 +13,6 @@ from bayesdose.clinical.record_file import PatientFile
 from bayesdose.documents import validate
 from bayesdose.errors import InputError
 from bayesdose.tables.clock import moment_parts, parse_time
-from bayesdose.web.access import require_storable
 from bayesdose.web.errors import ConflictError
 from bayesdose.web.store import audit, patients, tables
 from bayesdose.web.store.database import Database, take_turns
@@ -47,7 +46,7 @@ def zone(chart: Chart) -> tzinfo:
 def document(chart: Chart, now: datetime) -> Data:
     """Return the chart as a patient file, in the format that its entries are stored in."""
     top = {key: value for key, value in details(chart).items() if key != "location"}
-    lists = {kind: [entry.data for entry in chart.of_kind(kind)] for kind in LIST_KINDS}
+    lists: Data = {kind: [entry.data for entry in chart.of_kind(kind)] for kind in LIST_KINDS}
     return {"format": 1, "now": now.isoformat(), **top, **lists}
 
 
@@ -117,7 +116,7 @@ def admit(connection: Connection, caller: Caller, file: Data, location: str = ""
     prepared = entries.prepare(file, "Patient", present())
     if any(finding.code == "after_now" for finding in prepared.findings):
         entries.require_past(prepared, "Patient")
-    require_storable([file, location])
+    tables.require_storable([file, location])
     patient_id = patients.create(connection)
     patients.append(connection, caller, patient_id, 1, changes + prepared.changes)
     audit.log(connection, caller, "add patient", patient_id)
@@ -137,7 +136,7 @@ def change(
 ) -> None:
     if not changes and chart.version == seen_version:
         return
-    require_storable([[each.data, each.reason] for each in changes])
+    tables.require_storable([[each.data, each.reason] for each in changes])
     with _changing(database, chart.id, seen_version) as connection:
         # The changes were worked out from `chart`, so it too must be the version claimed.
         if chart.version != seen_version:
@@ -171,18 +170,24 @@ def listed_entry(chart: Chart, entry_id: int) -> Entry:
     return entry
 
 
+def checked_reason(typed: str) -> str:
+    if len(reason := " ".join(typed.split())) > 1000:
+        raise InputError("Reason", "it is over 1,000 characters long", "Shorten it")
+    return reason
+
+
 def correction(chart: Chart, entry_id: int, data: Data | None, reason: str) -> list[Change]:
     """Replace a dose, level or lab result, or with no data withdraw it."""
     entry = listed_entry(chart, entry_id)
-    noun = NOUNS[entry.kind].capitalize()
+    noun, reason = NOUNS[entry.kind].capitalize(), checked_reason(reason)
     if data is None:
-        if not reason.strip():
+        if not reason:
             raise InputError(noun, "there is no reason for withdrawing it", "Give one")
-        return [Change(entry.kind, None, entry.id, reason.strip())]
+        return [Change(entry.kind, None, entry.id, reason)]
     first, *rest = batch(chart, {entry.kind: [data]}, noun).changes
     if first.data == entry.data and not rest:
         return []
-    return [Change(entry.kind, first.data, entry.id, reason.strip()), *rest]
+    return [Change(entry.kind, first.data, entry.id, reason), *rest]
 
 
 def set_discharged(

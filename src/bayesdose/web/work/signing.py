@@ -43,7 +43,7 @@ class Decision:
 
     @property
     def next_level(self) -> NextLevel | None:
-        return self.option and advising.bedside(self.advice).next_level(self.option)
+        return advising.bedside(self.advice).next_level(self.option) if self.option else None
 
     def note(self, author: str, reason: str) -> str:
         return note_text(self.advice, self.option, author=author, reason=reason or None)
@@ -68,7 +68,7 @@ def sign(
 ) -> int:
     """Return the order's id. `beyond_limits` says that breaking the protocol's limits is meant."""
     decision = decide(advising.remembered(inputs), choice)
-    advice, option, reason = decision.advice, decision.option, reason.strip()
+    advice, option, reason = decision.advice, decision.option, records.checked_reason(reason)
     if decision.is_override and not reason:
         problem = "this is not the regimen that is advised" if option else "no regimen is advised"
         raise InputError("Reason", problem, "Say why" if option else "Say what was done instead")
