@@ -14,8 +14,6 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
-from llvmlite import binding
-
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "examples" / "data"
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -24,6 +22,8 @@ BAYESDOSE = (sys.executable, "-m", "bayesdose")
 
 def start(description: str | None, **choices: Sequence[str]) -> argparse.Namespace:
     """Read the options and print the machine. Each keyword is an option that picks from a list."""
+    from llvmlite import binding
+
     parser = argparse.ArgumentParser(
         description=description, formatter_class=argparse.RawDescriptionHelpFormatter
     )

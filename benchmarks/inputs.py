@@ -1,19 +1,26 @@
 """Invented studies and patients, drawn from a seed."""
 
+from __future__ import annotations
+
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
-from bayesdose import simulate
+import bayesdose
 from benchmarks.harness import DATA
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 VANCOMYCIN = DATA / "sparse-vancomycin.toml"
 
 
 def study(subjects: int, rng: np.random.Generator, doses: int = 7, levels: int = 3) -> pd.DataFrame:
     """Irregular infusions, a drifting creatinine clearance, and levels simulated from the model."""
+    # Here, so that a process whose memory is measured does not load it unasked.
+    import pandas as pd
+
     gaps = rng.choice([8, 12, 24], (subjects, 1)) + rng.uniform(-1, 1, (subjects, doses))
     given = gaps.cumsum(axis=1) - gaps
     # A level follows each of a few doses, the last among them.
@@ -35,8 +42,8 @@ def study(subjects: int, rng: np.random.Generator, doses: int = 7, levels: int =
     }
     frame = pd.DataFrame({k: np.broadcast_to(v, time.shape).ravel() for k, v in columns.items()})
     seed = int(rng.integers(2**31))
-    measured = simulate(VANCOMYCIN, frame, between_subjects=True, residual=True, seed=seed).DV
-    frame.loc[frame.EVID == 0, "DV"] = measured.to_numpy().round(2)
+    drawn = bayesdose.simulate(VANCOMYCIN, frame, between_subjects=True, residual=True, seed=seed)
+    frame.loc[frame.EVID == 0, "DV"] = drawn.DV.to_numpy().round(2)
     return frame
 
 

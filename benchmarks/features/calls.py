@@ -54,6 +54,7 @@ def calls(scene: Scene) -> dict[str, Callable[[], object]]:
         "the advice's plot and note": lambda: (draw(advice()), advice().note(html=True)),
         "fit": lambda: bd.fit(VANCOMYCIN, scene.study, fit, overwrite=True),
         "report": lambda: bd.report(fit)._repr_html_(),
+        "compare two fits": lambda: bd.compare(fit, fit),
         "validate": lambda: bd.validate(VANCOMYCIN, scene.cohort),
         "trial": lambda: bd.trial(patients=scene.size.trial),
     }

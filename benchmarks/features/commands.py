@@ -25,6 +25,14 @@ def commands(scene: Scene) -> dict[str, tuple[object, ...]]:
         ),
         "fit": ("fit", VANCOMYCIN, scene.study, "--out", fit),
         "report": ("report", fit),
+        "check-prior": (
+            "check-prior",
+            VANCOMYCIN,
+            scene.study,
+            "--out",
+            scene.folder / "prior.html",
+        ),
+        "compare two fits": ("compare", fit, fit),
         "validate": ("validate", VANCOMYCIN, scene.cohort),
         "trial": ("trial", "--patients", scene.size.trial),
     }
