@@ -15,6 +15,8 @@ import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
+from numba.core.caching import FunctionCache
+from numba.core.ccallback import CFunc
 from numba.core.typing.templates import AttributeTemplate
 
 from bayesdose.arrays import Floats, Ints
@@ -33,32 +35,47 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Kind = TypeVar("Kind", bound="Record")
 Pointer = TypeVar("Pointer", Floats, Ints)
 
-_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
 _MARKER = b"engine.native import"
 
 
-def cached(decorator: Callable[[Function], Any], function: Function) -> Any:
-    """Apply a caching Numba decorator, in a folder named after the code that may be called.
+class _Cache(FunctionCache):  # type: ignore[misc]
+    def __init__(self, function: Callable[..., Any]) -> None:
+        # Numba would notice a change to the function's own file, and miss one to its callees.
+        package = Path(inspect.getfile(function)).parent
+        name = f"{source_hash(ENGINE, _MARKER)}-{source_hash(package, _MARKER)}"
+        before = numba.config.CACHE_DIR
+        numba.config.CACHE_DIR = str(cache_folder() / "drivers" / name)
+        try:
+            super().__init__(function)
+        finally:
+            numba.config.CACHE_DIR = before
 
-    Numba alone would notice a change to the function's own file, and miss one to its callees.
-    """
-    package = Path(inspect.getfile(function)).parent
-    name = f"{source_hash(ENGINE, _MARKER)}-{source_hash(package, _MARKER)}"
-    before, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(cache_folder() / "drivers" / name)
-    try:
-        return decorator(function)
-    finally:
-        numba.config.CACHE_DIR = before
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Load without first importing all that Numba can compile, which is most of a start-up."""
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+        return None
 
 
 def compiled(function: Function) -> Function:
     """Compile a function that Python may call, and keep it on disk."""
-    return cast(Function, cached(numba.njit(cache=True, **_OPTIONS), function))
+    dispatcher = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
+    dispatcher._cache = _Cache(function)
+    return cast(Function, dispatcher)
+
+
+def callback(function: Callable[..., Any], signature: Any) -> Any:
+    """Compile a function that C may call, and keep it on disk."""
+    result = CFunc(function, (signature.args, signature.return_type), {}, _OPTIONS)
+    result._cache = _Cache(function)
+    result.compile()
+    return result
 
 
 def inner(function: Function) -> Function:
     """Compile a function that only compiled code calls, which is quicker to build."""
-    dispatcher = numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    dispatcher = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
     # Numba would otherwise compile it again for each constant that it is called with.
     template = dispatcher.get_call_template
     dispatcher.get_call_template = lambda args, kws: template(

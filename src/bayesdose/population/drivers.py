@@ -8,7 +8,6 @@ import math
 from functools import cache
 from typing import Any
 
-import numba
 from numba import types
 
 from bayesdose.engine.drivers import Cohort, cohort_gradient
@@ -17,8 +16,8 @@ from bayesdose.engine.native import (
     FloatPointer,
     IntPointer,
     Record,
-    cached,
     call,
+    callback,
     clear_rows,
     compiled,
     copy_rows,
@@ -281,12 +280,12 @@ def _store_draw(
 def callbacks() -> tuple[Any, Any]:
     """Return the density and the store as C functions, with nutpie's signatures."""
     size, data = types.intp, types.voidptr
-    signatures = {
+    signatures: dict[Any, Any] = {
         _log_density: types.intc(size, FloatPointer, FloatPointer, FloatPointer, data),
         _store_draw: types.intc(size, size, FloatPointer, FloatPointer, data),
     }
     density, store = (
-        cached(numba.cfunc(signature, cache=True, error_model="numpy", _nrt=False), function)
+        callback(function, signature)
         for function, signature in signatures.items()
     )
     return density, store
