@@ -133,7 +133,7 @@ def calibrate(design, data_sets, seed, draws=500, workers=1):
 
 
 def uniformity(ranks):
-    """Return the p-value of the ranks' mean and spread, as normal scores, and of their histogram."""
+    """Return p-values for the ranks' mean and spread as normal scores, and their histogram."""
     scores = stats.norm.ppf((ranks + 0.5) / (RANKED_DRAWS + 1))
     spread = stats.chi2(len(ranks)).cdf((scores**2).sum())
     return {

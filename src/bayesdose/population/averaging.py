@@ -76,7 +76,7 @@ def average(
     impossible keeps what it has.
     """
     roots = problem.spread(root, problem.subjects)
-    back = problem.spread(np.linalg.pinv(root), problem.subjects).mT
+    back = problem.spread_inverse(root, problem.subjects).mT
     centre = np.einsum("nji,nj->ni", back, effects)
     curvature = np.nan_to_num(roots.mT @ local.information @ roots)
     for _ in range(_ROUNDS):

@@ -15,7 +15,7 @@ from bayesdose.events.table import Events
 from bayesdose.findings import Finding
 from bayesdose.model.definition import Model
 from bayesdose.model.fitted import with_estimates
-from bayesdose.population import tuning, verdict
+from bayesdose.population import rivals, tuning, verdict
 from bayesdose.population.problem import Problem
 from bayesdose.population.result import Fit
 from bayesdose.population.sampler import Run, Settings, joined, sample
@@ -38,7 +38,7 @@ _TARGET_ACCEPT = (0.7, 0.8)
 _SMALLER_STEPS = (0.9, 0.97, 0.995)
 _MOST_MENDS = len(_SMALLER_STEPS)
 # Mending stops short of a run with more gradients than both this and four times the first.
-_MOST_GRADIENTS = 4_000_000
+_MOST_GRADIENTS = 2_000_000
 _PACKAGES = ("bayesdose", "nutpie", "numpy", "numba", "llvmlite", "casadi")
 
 
@@ -75,9 +75,9 @@ def fit_population(
         run, assessment, gradients, findings = _sample(
             problem, candidates[0], settings, _MOST_MENDS * mend, rng, report
         )
-        modes, rivals = verdict.modes_of(problem, candidates, mass[order], assessment)
-        findings += rivals + verdict.subject_findings(problem, candidates[0], run)
-        findings += verdict.sampling_findings(problem, assessment)
+        modes, of_modes = rivals.modes_of(problem, candidates, mass[order], assessment)
+        findings += of_modes + rivals.subject_findings(problem, candidates[0], run)
+        findings += verdict.sampling_findings(assessment)
 
     stops = sorted({finding.code for finding in findings if finding.severity == "stop"})
     barred = f"Its fit did not converge ({', '.join(stops)})" if stops else None
@@ -118,7 +118,11 @@ def _sample(
     assessment = verdict.assess(problem, run)
     budget, notes = max(_MOST_GRADIENTS, 4 * run.gradients), list[Finding]()
     for attempt in range(1, mends + 1):
-        if (assessment.mixes and not assessment.diverges) or 2 * run.gradients > budget:
+        # Smaller steps take about twice the gradients. Until one mend has been tried, a poor
+        # effective size may be the fault of a poor pilot.
+        longer = 1.0 if assessment.mixes else max(2.0, assessment.shortfall * (attempt > 1))
+        needed = run.gradients * longer * (1 + assessment.diverges)
+        if (assessment.mixes and not assessment.diverges) or needed > budget:
             break
         show = partial(report, f"Sampling again ({attempt} of {mends})")
         settings = replace(settings, draws=run.points.shape[1])
@@ -159,8 +163,8 @@ def _check(model: Model, events: Events, chains: int, draws: int, cores: int | N
             raise InputError(
                 name, f"it is {value!r}", f"Give a whole number from {least} to {most}"
             )
-    priors = [each.prior for each in (*model.population, *model.effects, *model.correlations)]
-    if not any(priors) and not any(effect.variance_prior for effect in model.effects):
+    priors = [each.prior for each in model.population] + [each.prior for each in model.correlations]
+    if not any(priors) and not any(each.prior or each.variance_prior for each in model.effects):
         raise InputError(
             f"Model {model.name}",
             "nothing in it has a prior, so there is nothing to estimate",

@@ -120,7 +120,7 @@ class Traps:
         full = np.zeros((len(subjects), len(self.problem.model.effects)))
         full[:, list(self.problem.form.per_subject)] = effects
         parts = signature(scope_of(self.problem, subjects, values, full))
-        return np.log(np.column_stack([np.broadcast_to(part, len(subjects)) for part in parts]))
+        return np.column_stack([np.broadcast_to(np.log(part), len(subjects)) for part in parts])
 
     def populations(self, point: Floats, effects: Floats) -> Iterator[tuple[str, Floats, Floats]]:
         """Yield each kind of start for the whole population, with its point and its effects."""

@@ -53,6 +53,10 @@ class Problem:
         blocks[subject, self.occasion[subject, place], kind] = place
         return blocks
 
+    def spread_inverse(self, matrix: Floats, subjects: Ints) -> Floats:
+        """An effect with no spread is left out."""
+        return self.spread(np.asarray(np.linalg.pinv(matrix)), subjects)
+
     def spread(self, matrix: Floats, subjects: Ints) -> Floats:
         """Lay a covariance of the model's effects, or its root, over each subject's vector."""
         effect, occasion = self.effect[subjects], self.occasion[subjects]

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayesdose.arrays import Floats, Ints
+from bayesdose.arrays import Bools, Floats, Ints
 from bayesdose.engine.status import EXPLANATIONS
 from bayesdose.errors import NoAnswerError
 from bayesdose.events.build import select
@@ -203,7 +203,7 @@ def _search_subjects(
         order = np.lexsort((-weights, subjects))
         return np.asarray(order[np.searchsorted(subjects[order], every)])
 
-    def apart(others: Ints) -> Floats:
+    def apart(others: Ints) -> Bools:
         gap = peaks.u - peaks.u[others]
         both = [
             np.einsum("ni,nij,nj->n", gap, c, gap)
@@ -221,7 +221,7 @@ def _search_subjects(
         subjects=subjects[second],
         effects=peaks.effects[second],
         root=np.linalg.cholesky(peaks.curvature[second]).mT
-        @ problem.spread(np.linalg.pinv(root), subjects[second]),
+        @ problem.spread_inverse(root, subjects[second]),
         share=share[share > _LEAST_SHARE],
     )
     return peaks.effects[best], bool((best != every).any()), rivals

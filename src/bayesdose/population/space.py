@@ -16,6 +16,7 @@ from bayesdose.arrays import Floats, Ints
 from bayesdose.engine.cache import source_hash
 from bayesdose.engine.machine_code import Compiled, load_or_build
 from bayesdose.engine.native import LANES, lane_buffer
+from bayesdose.model import matrices
 from bayesdose.model.definition import Model, PopulationDraws, Prior
 from bayesdose.model.distributions import support
 
@@ -224,8 +225,7 @@ def _inverse(coordinate: Coordinate, value: Floats, unit: float) -> Floats:
 
 def _lower_root(correlation: Floats) -> tuple[tuple[float, ...], ...]:
     """A triangular root that exists for a singular matrix too."""
-    spectrum, axes = np.linalg.eigh(correlation)
-    root = np.linalg.qr((axes * np.sqrt(np.maximum(spectrum, 0))).T, mode="r").T
+    root = np.linalg.qr(matrices.root(correlation).T).R.T
     return tuple(map(tuple, root.tolist()))
 
 

@@ -57,7 +57,7 @@ def _constants(
     """
     steps = np.diagonal(shifts[1:] - shifts[0])
     error, subjects = list(problem.form.error), problem.subjects
-    precision = problem.spread(np.linalg.pinv(covariance, hermitian=True), subjects)
+    precision = problem.spread_inverse(covariance, subjects)
     # The slope that puts the conditional mean at the effects.
     slope = (precision @ effects[:, :, None])[:, :, 0]
     information = np.concatenate([local.information[None], local.reweighted])

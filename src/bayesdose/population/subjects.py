@@ -28,9 +28,7 @@ class Peaks:
 
 
 def whiten(problem: Problem, subjects: Ints, root: Floats, effects: Floats) -> Floats:
-    return np.asarray(
-        (problem.spread(np.linalg.pinv(root), subjects) @ effects[:, :, None])[..., 0]
-    )
+    return np.asarray((problem.spread_inverse(root, subjects) @ effects[:, :, None])[..., 0])
 
 
 def climb(

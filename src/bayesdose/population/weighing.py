@@ -8,8 +8,9 @@ from bayesdose.population.optimising import Summit
 from bayesdose.population.problem import Problem
 from bayesdose.population.standardising import standardise
 
-_POPULATIONS = 150
-_EFFECT_DRAWS = 6
+# The first rounds shape the proposal, and the last gives the mass.
+_POPULATIONS = (150, 150, 500)
+_EFFECT_PAIRS = 3
 _DF = 8
 
 
@@ -28,20 +29,22 @@ def _log_mass(
     """Draw populations from a Student-t, and integrate each subject's effects on their own."""
     size, members = problem.space.size, problem.cohort.subjects
     units = problem.space.search_units
-    probe = Probe(Density(problem, standardise(problem, summit.point, units, summit.effects)))
+    probe = Probe(
+        Density(problem, standardise(problem, summit.point, units, summit.effects, averaged=True))
+    )
     centre, covariance = summit.point, np.linalg.inv(summit.curvature)
-    for _ in range(2):
+    for count in _POPULATIONS:
         root = np.linalg.cholesky(covariance)
-        t = rng.standard_normal((_POPULATIONS, size))
-        t *= np.sqrt(_DF / rng.chisquare(_DF, (_POPULATIONS, 1)))
+        t = rng.standard_normal((count, size))
+        t *= np.sqrt(_DF / rng.chisquare(_DF, (count, 1)))
         points = centre + t @ root.T
         logs = np.log(np.diagonal(root)).sum() + (_DF + size) / 2 * np.log1p((t**2).sum(1) / _DF)
         for n, point in enumerate(points):
-            terms = np.full((_EFFECT_DRAWS, len(problem.subjects)), -np.inf)
+            terms = np.full((2 * _EFFECT_PAIRS, len(problem.subjects)), -np.inf)
             # Each population counts towards its nearest mode alone.
             if min(summits, key=lambda other: other.distance(point)) is summit:
-                for draw in terms:
-                    z = rng.standard_normal(problem.used.shape) * problem.used
+                half = rng.standard_normal((_EFFECT_PAIRS, *problem.used.shape)) * problem.used
+                for draw, z in zip(terms, np.concatenate([half, -half]), strict=True):
                     probe.position[size:] = z[problem.used]
                     probe(point)
                     draw[members[members >= 0]] = probe.chain.terms[members >= 0]
@@ -49,6 +52,8 @@ def _log_mass(
             terms[np.isnan(terms)] = -np.inf
             logs[n] += np.logaddexp.reduce(terms).sum() + probe.chain.log_prior[0, 0]
         logs[np.isnan(logs)] = -np.inf
+        # No one draw may decide (Ionides 2008).
+        logs = np.minimum(logs, np.logaddexp.reduce(logs) - np.log(count) / 2)
         total = float(np.logaddexp.reduce(logs))
         if not np.isfinite(total):
             break
