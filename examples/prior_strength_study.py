@@ -133,7 +133,7 @@ def main():
     parser.add_argument("--patients", type=int, default=293)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--plot", type=Path, default=Path("prior-strength-study.png"))
-    parser.add_argument("--no-fit", action="store_true", help="skip the population fits")
+    parser.add_argument("--no-fit", action="store_true", help="skip the population fit")
     options = parser.parse_args()
     rng = np.random.default_rng(options.seed)
     right = draw_patients(2 * options.patients, rng).head(options.patients)
@@ -143,7 +143,9 @@ def main():
     results = {}
     for title, patients in (("The prior is right", right), ("The paper's CL and V", shifted)):
         print(f"{title}: mean CL {patients.CL.mean():.2f} L/h, mean V {patients.V.mean():.1f} L")
-        results[title] = study(draw_events(patients, rng), options.seed, not options.no_fit)
+        # The means are fixed, so a fit has no way to reach the shifted patients.
+        with_fit = patients is right and not options.no_fit
+        results[title] = study(draw_events(patients, rng), options.seed, with_fit)
     plot(results, options.plot)
     print(f"Errors are predicted less measured, in mg/L. The plot is in {options.plot}.")
 

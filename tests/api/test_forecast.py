@@ -83,6 +83,18 @@ def test_an_average_lies_between_its_models(model):
     assert chosen.parameters["CL"].mean == pytest.approx(means[np.argmax(weights)])
 
 
+def test_a_patient_unlike_those_studied_gets_a_warning():
+    for weight, expected in ((80, []), (400, ["outside_studied"])):
+        (subject,) = bayesdose.forecast("vancomycin-goti-2018", COURSE | {"DIAL": 0, "WT": weight})
+        assert [finding.code for finding in subject.findings] == expected
+
+
+@pytest.mark.parametrize("times", [[], [-1, 5], [np.nan], np.arange(30_000)])
+def test_bad_times_are_refused(model, times):
+    with pytest.raises(InputError, match="Times"):
+        bayesdose.forecast(model, COURSE).bands(times)
+
+
 def test_one_bad_subject_does_not_end_the_run(model, table):
     broken = table.assign(WT=np.where(table.ID == 2, -70, table.WT))
     seen = []

@@ -13,12 +13,12 @@ from bayesdose.individual.update import update
 READINGS = ["dynamic-prior", "dynamic-potential"]
 
 
-def held(model, events, scales, power):
+def held(model, events, scales, power, kept=8000):
     simulator = Simulator(model, events)
     patient = Patient.of(simulator, 0, simulator.workspace())
     peak, start = find_peaks(patient, STANDARD)[0], np.zeros((patient.dimensions, 8))
     rng = np.random.default_rng(5)
-    chains = sample_dynamic(patient, peak, start, scales, rng, kept=8000, held_power=power)
+    chains = sample_dynamic(patient, peak, start, scales, rng, kept=kept, held_power=power)
     assert chains.r_hat < 1.01
     assert (chains.power_trace == power).all()
     return patient.factor @ chains.z
@@ -48,6 +48,19 @@ def test_a_held_power_recovers_a_skewed_target_with_a_wall(base_model):
     levels = [0.05, 0.5, 0.95]
     exact = np.interp(levels, np.cumsum(mass) / mass.sum(), axis)
     np.testing.assert_allclose(np.quantile(effects[0], levels), exact, atol=0.06)
+
+
+@pytest.mark.slow
+def test_sixty_occasions_escalate_to_smc_which_agrees_with_hmc(base_model):
+    effects = {"eta_cl": 0.3, "eta_v": 0.25, "kappa": {"sd": 0.2, "per": "OCC"}}
+    model = base_model(effects, "lognormal(sd=0.15 * add)", covariates={"OCC": {}})
+    days, values = np.arange(60), np.random.default_rng(0).lognormal(np.log(10), 0.3, 60)
+    rows = [Dose(0, 1000, interval=12, additional=120), *map(Level, 24 * days + 11, values)]
+    events = make_events(model, rows, {"OCC": np.column_stack([24 * days, days])})
+    posterior, levels = update(model, events), (0.05, 0.5, 0.95)
+    assert posterior.diagnostics.method == "smc"
+    expected = np.quantile(held(model, events, "prior", 1.0, kept=3000), levels, axis=1)
+    np.testing.assert_allclose(np.quantile(posterior.effects, levels, axis=0), expected, atol=0.02)
 
 
 @pytest.mark.parametrize("strength", READINGS)

@@ -177,20 +177,25 @@ def test_two_mode_oral_patient(base_model):
     assert "several_modes" in [finding.code for finding in posterior.findings]
 
 
-def test_twelve_occasions(base_model):
+@pytest.mark.parametrize("method", ["importance", "smc"])
+def test_twelve_occasions(base_model, monkeypatch, method):
+    if method == "smc":
+        monkeypatch.setattr(importance.Round, "suffices", lambda *_: False)
     model, events, *exact, kappas = occasions(base_model)
     posterior = update(model, events)
+    assert posterior.diagnostics.method == method
     check(posterior, *exact)
     found = quantiles(posterior.effects[:, 2:], LEVELS, posterior.weights)
     np.testing.assert_allclose(found, kappas, atol=0.02)
 
 
-@pytest.mark.parametrize("name", ["gross outlier", "two modes", "occasions"])
+@pytest.mark.parametrize("name", ["gross outlier", "two modes"])
 def test_smc_takes_over_from_weights_that_fail(base_model, monkeypatch, name):
     monkeypatch.setattr(importance.Round, "suffices", lambda *_: False)
     monkeypatch.setattr(importance, "_REFITS", 0)
-    build = {"two modes": flip_flop, "occasions": occasions}.get(name)
-    model, events, *exact = (build(base_model) if build else intravenous(base_model, name))[:4]
+    model, events, *exact = (
+        intravenous(base_model, name) if name in PATIENTS else flip_flop(base_model)
+    )
     posterior = update(model, events)
     assert posterior.diagnostics.method == "smc"
     check(posterior, *exact)

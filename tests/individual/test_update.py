@@ -11,7 +11,7 @@ from bayesdose.errors import InputError, NoAnswerError
 from bayesdose.events.build import Dose, Level, Mark, append, concatenate, make_events
 from bayesdose.events.reading import read_events
 from bayesdose.individual import importance, smc
-from bayesdose.individual.update import update, update_each
+from bayesdose.individual.update import find_modes, update, update_each
 from bayesdose.model.definition import PopulationDraws
 from bayesdose.summary import Summary
 
@@ -109,6 +109,13 @@ def test_a_level_before_the_typical_lag_shortens_the_lag(base_model, sd):
 def test_a_level_before_a_fixed_lag_is_named(base_model):
     with pytest.raises(NoAnswerError, match=r"row 2: the level 3 at time 1\.5 is impossible"):
         update(*lagged(base_model, {"eta_lag": 0.0, "eta_cl": 0.3}))
+
+
+def test_levels_need_an_error_model(base_model):
+    model = base_model(outputs={"concentration": {"value": "add * central / V"}})
+    for estimate in (update, lambda *given: list(find_modes(*given))):
+        with pytest.raises(InputError, match="no error"):
+            estimate(model, make_events(model, ONE_LEVEL))
 
 
 def test_an_unused_effect_is_refused(base_model):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +22,7 @@ from bayesdose.individual.posterior import Posterior
 from bayesdose.individual.strength import StrengthLike, parse_strength
 from bayesdose.individual.update import DRAWS, check_draws
 from bayesdose.parallel import Progress, Workers
+from bayesdose.plain import plain
 from bayesdose.reports import forecast as views
 
 if TYPE_CHECKING:
@@ -89,8 +90,8 @@ class Forecast:
             "models": [model.name for model in self.settings.models],
             "prior_strength": self.settings.strength.name,
             "seed": self.settings.seed,
-            "findings": [asdict(finding) for finding in self.findings],
-            "subjects": [views.plain(subject) for subject in self.subjects],
+            "findings": plain(self.findings),
+            "subjects": plain(self.subjects),
         }
 
     def to_frame(self) -> pd.DataFrame:

@@ -173,7 +173,10 @@ def _summarise(mixture: Average, with_influence: bool) -> SubjectForecast:
         ),
         influence=tuple(influence(best)) if with_influence else None,
         diagnostics=best.diagnostics,
-        findings=mixture.findings,
+        findings=(
+            *mixture.findings,
+            *(f for each in mixture.posteriors for f in _unlike_those_studied(each)),
+        ),
     )
 
 
@@ -191,3 +194,21 @@ def _rows(mixture: Average) -> Iterator[RowForecast]:
             curve=Summary.of(curves[:, column], weights),
             level=Summary.of(levels[:, column], weights),
         )
+
+
+def _unlike_those_studied(posterior: Posterior) -> Iterator[Finding]:
+    """The reader of the table has already checked each covariate's own declared range."""
+    model, events = posterior.model, posterior.events
+    rows = slice(events.starts[posterior.subject], events.starts[posterior.subject + 1])
+    for covariate, values in zip(model.covariates, events.covariates[rows].T, strict=True):
+        # A column that is simply the record's weight or age is held to the limits on that.
+        source = covariate.derivation.text if covariate.derivation else ""
+        studied = model.studied.ranges.get(source), model.studied.seen.get(source), covariate.seen
+        for low, high in filter(None, studied):
+            if values.min() < low or values.max() > high:
+                message = (
+                    f"{covariate.name} is outside {low:g} to {high:g}, the range of the patients "
+                    f"behind {model.name}."
+                )
+                yield Finding("outside_studied", "warning", message)
+                break

@@ -8,7 +8,7 @@ import numpy as np
 from bayesdose.arrays import Floats
 from bayesdose.errors import InputError
 from bayesdose.events.build import Level, append, hide_levels, select
-from bayesdose.events.table import Events, Evid
+from bayesdose.events.table import Events, Evid, is_reset
 from bayesdose.individual.averaging import Average
 from bayesdose.individual.bands import Bands, bands
 from bayesdose.individual.posterior import Posterior
@@ -36,7 +36,7 @@ def _with_rows(posterior: Posterior, rows: list[Level]) -> Events:
     # The table's own observation rows stay as marks, since they may carry a covariate's change.
     evid = np.where(events.evid == Evid.OBSERVATION, Evid.OTHER, events.evid)
     first = float(events.time[0])
-    if posterior.model.initial and min(row.time for row in rows) < first:
-        problem = f"the model's initial amounts are set at the first row, at time {first:g}"
+    if not is_reset(events.evid).any() and min(row.time for row in rows) < first:
+        problem = f"the record begins at time {first:g}"
         raise InputError("Times", problem, "Ask for none before it")
     return append(replace(events, evid=evid), posterior.model, rows)

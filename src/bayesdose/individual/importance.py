@@ -78,7 +78,8 @@ def adapt(
 def improve(proposal: Proposal, x: Floats, weights: Floats, splits: int) -> Proposal:
     proposal = proposal.refitted(x, weights)
     for _ in range(splits):
-        proposal = proposal.split().refitted(x, weights).refitted(x, weights)
+        if (split := proposal.split()) is not proposal:
+            proposal = split.refitted(x, weights).refitted(x, weights)
     return proposal
 
 

@@ -16,6 +16,8 @@ from bayesdose.individual.weights import effective_size, normalise
 _SLOTS = 64
 _PRIOR_SLOTS = 8
 _MOST_PARTS = 8
+# In more dimensions than this, the noise in fitting another part costs more than the part gains.
+_MOST_TO_SPLIT = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +82,7 @@ class Proposal:
 
     def split(self) -> Self:
         """Halve the largest part along its longest axis, for a posterior that is bent or skewed."""
-        if len(self.parts) > _MOST_PARTS:
+        if len(self.parts) > _MOST_PARTS or len(self.parts[0].centre) > _MOST_TO_SPLIT:
             return self
         largest = int(np.argmax(self.slots[:-1]))
         part, others = self.parts[largest], [*self.parts[:-1]]
@@ -110,7 +112,8 @@ class Proposal:
         apart = x - centre[:, None]
         covariance = (apart * weights) @ apart.T * (1 - 1 / self.df)
         # Few draws cannot support a covariance, so then the old one keeps some say.
-        doubt = min(1.0, ((len(x) + 1) / effective_size(weights)) ** 2)
+        entries = (len(x) + 1) ** 2
+        doubt = entries / (entries + effective_size(weights))
         covariance += doubt * (old.root @ old.root.T - covariance)
         root = np.linalg.cholesky(covariance * (1 + 1e-12 * np.eye(len(x))))
         return Part(centre, root, _inverse(root))

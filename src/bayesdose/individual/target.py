@@ -20,6 +20,8 @@ from bayesdose.individual.strength import Strength
 from bayesdose.individual.weights import choose, normalise
 
 _MOST_POPULATION_DRAWS = 1024
+# With many occasions the matrices are large. This bounds a stack of them, at 32 MB.
+_MOST_CELLS = 2**22
 _CLIMBS = 5
 # The squared length, in posterior SDs, of a step that is not worth taking.
 _NEAR_ENOUGH = 0.1
@@ -58,7 +60,8 @@ class Target:
         self._population, self._factors = model.values, patient.factor[None]
         if model.draws is not None and factors.drawn is not None:
             total = len(model.draws.values)
-            count = min(total, _MOST_POPULATION_DRAWS)
+            room = _MOST_CELLS // max(patient.factor.size * len(shares), 1)
+            count = min(total, _MOST_POPULATION_DRAWS, max(room, 64))
             self.population_draw = np.tile(np.arange(count) * total // count, len(shares))
             self.powers, shares = np.repeat(self.powers, count), np.repeat(shares, count) / count
             self._population = model.draws.values[self.population_draw]
@@ -86,8 +89,8 @@ class Target:
             z = self._roots[0] @ x + self._centres.T
             effects, offsets = self._factors[0] @ z, self._offsets
         else:
-            z = np.einsum("nij,jn->in", self._roots[component], x) + self._centres[component].T
-            effects = np.einsum("nij,jn->in", self._factors[component], z)
+            z = _multiply(self._roots, component, x) + self._centres[component].T
+            effects = _multiply(self._factors, component, z)
             offsets = self._offsets[component]
         population = self._population
         if population.ndim == 2:
@@ -141,3 +144,13 @@ class Target:
             pull = pull - departure @ peak.linearised.information[size:, :size]
         roots = inverse_root(np.eye(self.dimensions) + factors.mT @ information @ factors)
         return (roots @ (roots.mT @ (factors.mT @ pull[..., None])))[..., 0], roots
+
+
+def _multiply(matrices: Floats, component: Ints, vectors: Floats) -> Floats:
+    """Multiply each column by its component's matrix."""
+    products = np.empty((matrices.shape[1], len(component)))
+    step = _MOST_CELLS // max(matrices[0].size, 1)
+    for first in range(0, len(component), step):
+        part = slice(first, first + step)
+        products[:, part] = np.einsum("nij,jn->in", matrices[component[part]], vectors[:, part])
+    return products

@@ -69,7 +69,11 @@ def update_each(
 def find_modes(model: Model, events: Events, strength: StrengthLike = STANDARD) -> Iterator[Mode]:
     """Yield each subject's mode alone, without drawing from the posterior."""
     for patient in _patients(model, events, range(len(events.ids))):
-        yield as_mode(patient, find_peaks(patient, parse_strength(strength))[0])
+        mode = as_mode(patient, find_peaks(patient, parse_strength(strength))[0])
+        if patient.subject == 0:
+            # The compiled search skips the simulator's check that every level has an error model.
+            patient.simulator.log_likelihood(0, model.values, patient.padded(mode.effects[:, None]))
+        yield mode
 
 
 def check_draws(draws: int) -> int:

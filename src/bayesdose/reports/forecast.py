@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import astuple, fields, is_dataclass
+from dataclasses import astuple
 from html import escape
 from typing import TYPE_CHECKING, Any
 
@@ -30,17 +30,6 @@ PARAMETER_COLUMNS = ["id", "parameter", "mean", "sd", "q05", "q50", "q95"]
 _GRID = 400
 _MOST_PARAMETERS = 4
 _MOST_NOTEBOOK_SUBJECTS = 20
-
-
-def plain(value: Any) -> Any:
-    """Return nested dictionaries and lists, several times as fast as `dataclasses.asdict`."""
-    if isinstance(value, float | int | str | None):
-        return value
-    if isinstance(value, dict):
-        return {key: plain(each) for key, each in value.items()}
-    if is_dataclass(value):
-        return {each.name: plain(getattr(value, each.name)) for each in fields(value)}
-    return [plain(each) for each in value] if isinstance(value, tuple) else value.tolist()
 
 
 def parameter_rows(subjects: Iterable[SubjectForecast]) -> list[tuple[Any, ...]]:

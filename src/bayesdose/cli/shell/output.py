@@ -26,7 +26,8 @@ _NUMERIC = re.compile(r"[-+<>]?\.?\d[^A-Za-z]*(e[-+]?\d+)?|-?")
 
 def print_json(result: object) -> None:
     """Print mappings, dataclasses, dates and NumPy values. NaN and infinity become null."""
-    print(json.dumps(plain(result), indent=2))
+    json.dump(plain(result), sys.stdout, indent=2)
+    print()
 
 
 def print_text(text: str = "") -> None:
