@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
-from html import escape
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -79,10 +78,8 @@ class Report(FitPlots):
         return f"<Report of {self.model.name}{verdict}: see .save(path), .plot_vpc(), .findings>"
 
     def _repr_html_(self) -> str:
-        # A frame keeps the page's styles out of the notebook. Links would load the notebook in it.
-        page = escape(self.html(navigation=False))
-        look = "width: 100%; height: 50rem; border: 0; resize: vertical"
-        return f'<iframe title="Report of the fit" sandbox style="{look}" srcdoc="{page}"></iframe>'
+        # In a frame, a link to a section would load the notebook again.
+        return style.framed(self.html(navigation=False))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

@@ -98,7 +98,7 @@ def plot_errors(checks: Checks, output: str, kind: str) -> Figure:
     name = "NPDE" if kind == "npde" else "Individual error"
     against = [TIME, SINCE_DOSE, PRED] if levels.repeated.any() else [TIME, PRED]
     figure, panels = marks.panels(len(against) + 1, len(against) + 1, 2.7, sharey=True)
-    reach = max(3.3, 1.05 * abs(errors).max(initial=0))
+    reach = max(3.5, 1.05 * abs(errors).max(initial=0))
     for axes, axis in zip(panels, against, strict=False):
         x, label = checks.axis(axis)[own], marks.axis_label(checks.model, axis, index)
         if axis == PRED and kind == "npe":
@@ -108,21 +108,22 @@ def plot_errors(checks: Checks, output: str, kind: str) -> Figure:
         marks.points(axes, x, errors, levels.censor)
         marks.trend(axes, x, errors)
         style.label(axes, x=label, y=name if axis == TIME else "")
-    normal_quantiles(panels[-1], errors)
+    _normal_quantiles(panels[-1], errors, band=kind == "npde")
     panels[0].set_ylim(-reach, reach)
     marks.legend(figure)
     return figure
 
 
-def normal_quantiles(axes: Axes, scores: Floats) -> None:
-    """A Q-Q plot, with each order statistic's own 95% interval."""
+def _normal_quantiles(axes: Axes, scores: Floats, band: bool) -> None:
+    """A Q-Q plot. The band is each order statistic's own 95% interval."""
     from scipy.special import betaincinv
 
     count = len(scores)
     rank = np.arange(1, count + 1)
     expected = normal_score((rank - 0.5) / count)
-    low, high = (normal_score(betaincinv(rank, count + 1 - rank, p)) for p in (0.025, 0.975))
-    axes.fill_between(expected, low, high, color=style.POPULATION, alpha=0.25, linewidth=0)
+    if band:
+        low, high = (normal_score(betaincinv(rank, count + 1 - rank, p)) for p in (0.025, 0.975))
+        axes.fill_between(expected, low, high, color=style.POPULATION, alpha=0.25, linewidth=0)
     axes.plot(expected, expected, color=style.INK, linewidth=0.9)
     marks.points(axes, expected, np.sort(scores), alpha=0.6)
     style.label(axes, x="Normal quantile")

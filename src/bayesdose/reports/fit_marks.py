@@ -18,14 +18,14 @@ if TYPE_CHECKING:
     from bayesdose.model.definition import Model
 
 WIDTH = 9.0
-_FEWEST_FOR_TREND = 10
+_FEWEST_FOR_TREND, _FEWEST_FOR_CURVE = 8, 50
 
 
 def panels(count: int, columns: int, height: float, **grid: Any) -> tuple[Figure, list[Axes]]:
     """Return `count` panels, each `height` inches high, in rows of at most `columns`."""
     rows = math.ceil(count / columns)
     used = math.ceil(count / rows)
-    width = WIDTH if used == columns else min(WIDTH, WIDTH * (used + 0.3) / columns)
+    width = WIDTH if rows > 1 else min(WIDTH, WIDTH * (used + 0.3) / columns)
     figure, axes = style.new_figure(rows, used, size=(width, rows * height + 0.5), **grid)
     for index in range(count, len(axes)):
         axes[index].remove()
@@ -67,13 +67,15 @@ def legend(figure: Figure) -> None:
     for axes in figure.axes:
         handles, labels = axes.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
-    columns = min(len(entries), 4 if figure.get_figwidth() > 7 else 2)
+    inches = sum(0.55 + 0.062 * len(label) for label in entries)
+    rows = math.ceil(inches / figure.get_figwidth())
     if entries:
         figure.legend(
             entries.values(),
             entries,
             loc="outside upper center",
-            ncols=columns,
+            ncols=math.ceil(len(entries) / rows),
+            columnspacing=1.3,
             frameon=False,
             fontsize=8.5,
         )
@@ -93,15 +95,15 @@ def points(axes: Axes, x: Floats, y: Floats, censor: Ints | None = None, **look:
 
 
 def trend(axes: Axes, x: Floats, y: Floats, log: bool = False) -> None:
-    """Draw a local linear smooth, with each fit weighted over the nearer half of the points."""
+    """Draw a local linear smooth, or a straight line through a few points."""
     known = np.isfinite(x) & np.isfinite(y) & ((x > 0) & (y > 0) if log else True)
     x, y = (np.log(each[known]) if log else each[known] for each in (x, y))
     if len(x) < _FEWEST_FOR_TREND or np.ptp(x) == 0:
         return
-    at = np.unique(np.quantile(x, np.linspace(0.01, 0.99, 50)))
+    at = np.linspace(*np.quantile(x, (0.01, 0.99)), 60)
     apart = x - at[:, None]
-    reach = np.quantile(abs(apart), 0.6 if len(x) > 60 else 0.9, axis=1)[:, None]
-    weights = np.exp(-2 * (apart / np.maximum(reach, np.ptp(x) / 20)) ** 2)
+    reach = np.hypot(np.quantile(abs(apart), 0.6, axis=1), np.ptp(at) / 6 + np.ptp(x) / 100)
+    weights = np.exp(-2 * (apart / reach[:, None]) ** 2 * (len(x) >= _FEWEST_FOR_CURVE))
     weights /= weights.sum(axis=1, keepdims=True)
     centre = (weights * apart).sum(axis=1)
     apart -= centre[:, None]

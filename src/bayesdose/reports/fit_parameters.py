@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from bayesdose.population.result import Fit
 
 MOST_ASSOCIATIONS = 16
-_MOST_TRACE_POINTS = 1000
+_MOST_TRACE_POINTS = 500
 _HIGHEST_K_SHOWN = 2.0
 
 
@@ -50,7 +50,7 @@ def plot_covariates(associations: list[Association]) -> Figure:
     strongest = sorted(associations, key=lambda each: each.p_value)[:MOST_ASSOCIATIONS]
     shown = [each for each in associations if each in strongest]
     effects = len({each.effect for each in shown})
-    figure, panels = marks.panels(len(shown), 3 if effects % 3 == 0 else 4, 2.1)
+    figure, panels = marks.panels(len(shown), 3 if effects % 3 == 0 else 4, 1.9)
     for axes, each in zip(panels, shown, strict=True):
         axes.axhline(0, color=style.INK, linewidth=0.9)
         if each.categorical:
@@ -62,7 +62,7 @@ def plot_covariates(associations: list[Association]) -> Figure:
             axes, x=marks.with_unit(each.covariate.name, each.covariate.unit), y=each.effect
         )
         p_value = "p < 0.001" if each.p_value < 0.001 else f"p = {each.p_value:.2g}"
-        marks.name_panel(axes, f"r = {each.correlation:.2f}, {p_value}")
+        marks.name_panel(axes, f"r = {each.correlation:z.2f}, {p_value}")
         if each in standing_out:
             axes.set_facecolor("#fff8e8")
     return figure
@@ -123,7 +123,7 @@ def plot_traces(fit: Fit) -> Figure:
     diverging = fit.sample_stats["diverging"]
     draw = np.arange(0, diverging.shape[1], -(-diverging.shape[1] // _MOST_TRACE_POINTS))
     for axes, (name, draws) in zip(panels, fit.draws.items(), strict=True):
-        axes.plot(draw, draws[:, draw].T, linewidth=0.4, alpha=0.6)
+        axes.plot(draw, draws[:, draw].T, linewidth=0.5, alpha=0.6)
         if diverging.any():
             at = np.nonzero(diverging)[1]
             axes.plot(at, draws[diverging != 0], "x", color=style.INK, ms=4, label="Divergence")

@@ -122,7 +122,7 @@ def plot_prior_predictive(prior: PriorPredictive, log: bool | None) -> Figure:
         against = natural_axis(levels)
         x = levels.time if against == TIME else levels.since_dose
         planned = np.isnan(levels.value).all()
-        bins = bin_members(x, bin_edges(x, 40 if planned else None))
+        bins = bin_members(x, bin_edges(x, 40 if planned else 20))
         shares = (0.5, *(share for band in _PRIOR_BANDS for share in band[:2]))
         lines = np.hstack([column_quantiles(simulated[:, b].reshape(-1, 1), shares) for b in bins])
         at = np.array([np.median(x[each]) for each in bins])
@@ -131,7 +131,7 @@ def plot_prior_predictive(prior: PriorPredictive, log: bool | None) -> Figure:
         )
         for index, (low, high, alpha) in enumerate(_PRIOR_BANDS):
             look: dict[str, Any] = {"color": style.INDIVIDUAL, "alpha": alpha, "linewidth": 0}
-            label = f"{high - low:.0%} of simulated levels"
+            label = f"{high - low:.0%} of simulations"
             axes.fill_between(at, lines[2 * index + 1], lines[2 * index + 2], label=label, **look)
         axes.plot(at, lines[0], color=style.INDIVIDUAL, label="Their median")
         if not planned:

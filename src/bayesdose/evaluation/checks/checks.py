@@ -14,7 +14,7 @@ from bayesdose.evaluation.checks import draws, effects, fitted, priors, vpc
 from bayesdose.evaluation.checks.levels import Levels
 from bayesdose.evaluation.checks.loo import Loo
 from bayesdose.evaluation.checks.marginal import loo_by_subject
-from bayesdose.evaluation.checks.npde import Errors, npde
+from bayesdose.evaluation.checks.npde import Errors, drifts, npde
 from bayesdose.population.result import Fit
 
 TIME, SINCE_DOSE, PRED = "time", "since_dose", "pred"
@@ -47,17 +47,32 @@ class Checks:
         return draws.simulate_study(self.simulator, self.levels, populations, self.seed)
 
     @cached_property
+    def _npde(self) -> tuple[Floats, Floats]:
+        errors = [output.error for output in self.model.outputs]
+        positive = np.array([bool(e and e.family in ("lognormal", "gamma")) for e in errors])
+        return npde(self.levels, self.simulated.level, positive[self.levels.output], self.seed)
+
+    @property
     def npde(self) -> Floats:
-        return npde(self.levels, self.simulated.level, self.seed)
+        return self._npde[0]
 
     @cached_property
     def errors(self) -> dict[str, dict[str, Errors]]:
         """Output -> "npde" and "npe" -> their summary."""
-        kinds = {"npde": self.npde, "npe": self.fitted.npe}
         return {
-            name: {kind: Errors.of(each[self.of_output(name)]) for kind, each in kinds.items()}
-            for name in self.outputs
+            name: {
+                "npde": Errors.of(self.npde[own], self._npde[1][:, own]),
+                "npe": Errors.of(self.fitted.npe[own]),
+            }
+            for name, own in ((name, self.of_output(name)) for name in self.outputs)
         }
+
+    def npde_drift(self, output: str, *, spread: bool = False) -> bool:
+        """A wrong model often leaves the overall mean and SD right, but not those of each bin."""
+        own = self.of_output(output)
+        x = self.axis(natural_axis(self.levels.taken(own)))[own]
+        errors, replicated = (abs(e[..., own]) if spread else e[..., own] for e in self._npde)
+        return drifts(errors, replicated, vpc.bin_members(x, vpc.bin_edges(x)))
 
     @cached_property
     def effects(self) -> list[effects.EffectMeans]:
@@ -143,5 +158,6 @@ class Checks:
 
 
 def natural_axis(levels: Levels) -> str:
-    """Once doses are repeated, subjects are alike at like times after a dose."""
-    return SINCE_DOSE if levels.repeated.mean() > 0.5 else TIME
+    """Time since the dose, once doses are repeated, unless a washout would squeeze that axis."""
+    most, nearly_all = np.quantile(levels.since_dose, (0.8, 0.98))
+    return SINCE_DOSE if levels.repeated.mean() > 0.5 and 4 * most > nearly_all else TIME

@@ -139,7 +139,7 @@ def _verdicts(ranking: tuple[Ranked, ...]) -> Iterator[Finding]:
             message = f"By {unit}, {best.name} predicts better than {each.name} ({size})."
             yield Finding("predicts_better", "note", message)
         else:
-            message = f"By {unit}, the data cannot tell {best.name} from {each.name} ({size})."
+            message = f"By {unit}, the lead of {best.name} over {each.name} may be chance ({size})."
             yield Finding("no_clear_difference", "note", message)
     counts = [f"{each.loo.unreliable} in {each.name}" for each in ranking if each.loo.unreliable]
     if counts:

@@ -30,8 +30,8 @@ class Simulated:
             f"{self.failed_share:.1%} of the simulated subjects could not be run, as happens with "
             "a negative clearance or volume, and are left out of the checks."
         )
-        severity = "warning" if self.failed_share >= 0.01 else "note"
-        return (Finding("simulations_failed", severity, message),)  # type: ignore[arg-type]
+        grave = self.failed_share >= 0.01
+        return (Finding("simulations_failed", "warning" if grave else "note", message),)
 
 
 def evenly(total: int, count: int) -> Ints:

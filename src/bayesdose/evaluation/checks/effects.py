@@ -23,11 +23,8 @@ class EffectMeans:
     means: Floats
     # The population's SD, as the root of the posterior mean of its variance.
     sd: float
-
-    @property
-    def shrinkage(self) -> float:
-        """On the SD scale: 0 if the levels determine each effect, and 1 if they say nothing."""
-        return 1 - math.sqrt(np.square(self.means).mean()) / self.sd
+    # On the SD scale: 0 if the levels determine each effect, and 1 if they say nothing.
+    shrinkage: float
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -49,19 +46,24 @@ def effect_means(fit: Fit, simulator: Simulator, subjects: Ints) -> list[EffectM
     which = np.full((len(subjects), simulator.width), -1)
     for place, subject in zip(which, subjects.tolist(), strict=True):
         place[: simulator.widths[subject]] = simulator.layout(subject).effect
-    means = fit.effects.mean(axis=0)[subjects]
-    sds = np.sqrt(fit.population.covariance.mean(axis=0).diagonal())
-    return [
-        EffectMeans(
-            name=effect.name,
-            per=effect.per,
-            subject=subjects[np.nonzero(which == index)[0]],
-            means=means[which == index],
-            sd=float(sds[index]),
+    sds, found = np.sqrt(fit.population.covariance.mean(axis=0).diagonal()), []
+    for index in np.flatnonzero(sds):
+        rows, places = np.nonzero(which == index)
+        draws, effect = fit.effects[:, subjects[rows], places], fit.model.effects[index]
+        # Against these subjects' own spread (Gelman and Pardoe 2006). A small study leaves the
+        # population's SD uncertain, which is no shrinkage.
+        means, variance = draws.mean(axis=0), draws.var(axis=1).mean()
+        found.append(
+            EffectMeans(
+                name=effect.name,
+                per=effect.per,
+                subject=subjects[rows],
+                means=means,
+                sd=float(sds[index]),
+                shrinkage=1 - math.sqrt(means.var() / variance) if variance else math.nan,
+            )
         )
-        for index, effect in enumerate(fit.model.effects)
-        if sds[index] > 0
-    ]
+    return found
 
 
 def associations(model: Model, events: Events, effects: list[EffectMeans]) -> Iterator[Association]:

@@ -35,7 +35,9 @@ _POINTS = 64
 _MOST_PASSES = 8
 # The variance of a log marginal likelihood that is good enough, and that which is useless.
 _NOISE, _HOPELESS_NOISE = 0.01, 0.25
-_SUBJECTS_PER_BATCH = 25
+_SUBJECTS_PER_BATCH = 8
+# An ODE's error at this tolerance is far below the Monte Carlo error.
+_TOLERANCE = 1e-5
 
 
 def loo_by_subject(
@@ -58,7 +60,7 @@ def loo_by_subject(
 def _leave_out_each(models: list[Model], seed: int, events: Events) -> Floats:
     results, waiting = np.empty((len(events.ids), 3)), np.arange(len(events.ids))
     for model in models:
-        simulator = Simulator(model, events)
+        simulator = Simulator(model, events, tolerance=_TOLERANCE)
         work = simulator.workspace()
         for subject in waiting.tolist():
             rng = Seed(seed, events.ids[subject]).generator("marginal")

@@ -2,28 +2,34 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
-from bayesdose.evaluation.checks.checks import Checks, natural_axis
+from bayesdose.evaluation.checks.checks import Checks
 from bayesdose.evaluation.checks.effects import Association
-from bayesdose.evaluation.checks.npde import SIGNIFICANT, Errors
-from bayesdose.evaluation.checks.vpc import bin_edges, bin_members
+from bayesdose.evaluation.checks.npde import Errors
 from bayesdose.findings import Finding
 
 HIGH_SHRINKAGE = 0.3
 _PRIOR_TAIL = 0.005
-_SIGNIFICANT_OVERALL = 0.05
+_SIGNIFICANT_OVERALL = 0.01
 # In a large study, a correlation that explains nothing is significant too.
 _LARGE_CORRELATION = 0.1
-# The share of the errors' variance that lies between bins.
-_LARGE_DRIFT = 0.02
 
 
 def review(checks: Checks) -> Iterator[Finding]:
     yield from checks.simulated.findings
     for name, errors in checks.errors.items():
         yield from _errors(name, errors["npde"])
-        yield from _trend(checks, name)
+        if checks.npde_drift(name):
+            message = (
+                f"The NPDE of {name} drift with time, so the model's curve has the wrong shape. "
+                "See where in their plot, and try another compartment or form of absorption."
+            )
+            yield Finding("npde_trend", "warning", message)
+        elif checks.npde_drift(name, spread=True):
+            message = (
+                f"The spread of the NPDE of {name} changes with time. See where in their plot: "
+                "a parameter may need an effect, or the residual error another form."
+            )
+            yield Finding("npde_uneven", "warning", message)
     for each in notable(checks.associations):
         message = (
             f"{each.effect} is related to {each.covariate.name} (r = {each.correlation:.2f}, "
@@ -71,25 +77,3 @@ def _errors(output: str, errors: Errors) -> Iterator[Finding]:
             f"too {'little' if errors.sd > 1 else 'much'} variability."
         )
         yield Finding("npde_spread", "warning", message)
-
-
-def _trend(checks: Checks, output: str) -> Iterator[Finding]:
-    """A wrong structure often leaves the overall mean and SD right, but not those of each bin."""
-    from scipy.special import chdtrc
-
-    own = checks.of_output(output) & ~np.isnan(checks.npde)
-    if not own.any():
-        return
-    x, errors = checks.axis(natural_axis(checks.levels.taken(own)))[own], checks.npde[own]
-    bins = [errors[members] - errors.mean() for members in bin_members(x, bin_edges(x))]
-    spread = sum(len(each) * each.mean() ** 2 for each in bins)
-    if (
-        len(bins) > 1
-        and chdtrc(len(bins) - 1, spread) < SIGNIFICANT
-        and spread > _LARGE_DRIFT * len(x)
-    ):
-        message = (
-            f"The NPDE of {output} drift with time, so the model's curve has the wrong shape. "
-            "See where in their plot, and try another compartment or form of absorption."
-        )
-        yield Finding("npde_trend", "warning", message)

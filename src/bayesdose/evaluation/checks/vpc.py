@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from bayesdose.arrays import Bools, Floats, Ints
-from bayesdose.evaluation.checks.draws import column_quantiles
+from bayesdose.evaluation.checks.draws import column_quantiles, evenly
 from bayesdose.evaluation.checks.levels import Levels
 
 PERCENTILES = (0.05, 0.5, 0.95)
@@ -17,6 +17,9 @@ PERCENTILES = (0.05, 0.5, 0.95)
 INTERVAL = (0.025, 0.5, 0.975)
 
 _MOST_BINS, _LEVELS_PER_BIN = 10, 12
+# As a share of an even bin.
+_SMALLEST_BIN = 0.4
+_MOST_CUTS = 200
 # A prediction this far below its bin's, as before a lag, would magnify nothing but noise.
 _LEAST_CORRECTABLE = 1e-3
 _FAR = 1e100
@@ -54,16 +57,34 @@ class Vpc:
 
 
 def bin_edges(x: Floats, count: int | None = None) -> Floats:
-    """Aim for equal counts, but cut at the widest gap nearby, so a nominal time stays whole."""
+    """Cut into at most `count` tight clusters, none tiny, so that a nominal time stays whole.
+
+    This is exact k-means, on a root scale because early samples are the closest.
+    """
     x = np.sort(x)
-    count = min(count or min(len(x) // _LEVELS_PER_BIN, _MOST_BINS), len(x)) or 1
-    size, gaps, cuts = len(x) / count, np.diff(x), [0]
-    possible = np.flatnonzero(gaps) + 1
-    for aim in np.arange(1, count) * size:
-        near = possible[(abs(possible - aim) <= size / 2) & (possible - cuts[-1] >= size / 2)]
-        if len(near := near[len(x) - near >= size / 2]):
-            cuts.append(near[np.argmax(gaps[near - 1] * (1 - abs(near - aim) / size) ** 2)])
-    inner = np.array(cuts[1:], np.int64)
+    count = min(count or min(len(x) // _LEVELS_PER_BIN, _MOST_BINS), _MOST_CUTS) or 1
+    root = np.sqrt(x - x[0] + np.ptp(x) / 100)
+    gaps = np.diff(root)
+    cuts = np.flatnonzero(gaps) + 1
+    if len(cuts) > 2 * _MOST_CUTS:
+        widest = np.argsort(-gaps)[:_MOST_CUTS] + 1
+        cuts = np.union1d(cuts[evenly(len(cuts), _MOST_CUTS)], widest)
+    ends = np.concatenate([[0], cuts, [len(x)]])
+    sums = np.append(0, np.cumsum(root - root.mean()))[ends]
+    size = ends - ends[:, None]
+    allowed = size >= max(len(x) / count * _SMALLEST_BIN, 1)
+    # What the bin from one end to another explains of the sum of squares.
+    gain = np.where(allowed, (sums - sums[:, None]) ** 2 / size.clip(1), -np.inf)
+    np.fill_diagonal(gain, 0.0)
+    best, previous = gain[0], []
+    for _ in range(count - 1):
+        totals = best[:, None] + gain
+        best = totals.max(axis=0)
+        previous.append(totals.argmax(axis=0))
+    path = [len(ends) - 1]
+    for step in reversed(previous):
+        path.append(step[path[-1]])
+    inner = np.setdiff1d(ends[path], (0, len(x)))
     return np.concatenate([x[:1], (x[inner - 1] + x[inner]) / 2, x[-1:]])
 
 
