@@ -94,7 +94,7 @@ def learn(
 ) -> Learning:
     """Fit with the published values as the prior, and write the fit to `out` if that is named.
 
-    `spread` is each prior's SD on the log scale. The values and effects in `fixed` stay as they are.
+    `spread` is each prior's SD on the log scale. What `fixed` names stays as published.
     """
     published = resolve_model(model)
     names = [each.name for each in (*published.population, *published.effects)]

@@ -20,6 +20,7 @@ from bayesdose.evaluation.trial.patients import Disturbances
 from bayesdose.evaluation.trial.results import TrialResult
 from bayesdose.evaluation.trial.running import Design, run
 from bayesdose.individual.strength import StrengthLike, parse_strength
+from bayesdose.individual.update import check_draws
 from bayesdose.model.definition import Model
 from bayesdose.parallel import Progress, Workers
 from bayesdose.reports import style
@@ -69,6 +70,7 @@ def trial(
     timing_sd_min: float = 20.0,
     missed_doses: float = 0.03,
     kidney_change: float = 0.2,
+    draws: int | None = None,
     seed: int = SEED,
     workers: Workers = None,
     progress: Progress | None = None,
@@ -77,6 +79,7 @@ def trial(
 
     `model` is what the policies dose with: by default, the models that `dose` would choose, less
     the true one. `missed_doses` is a share of doses, and `kidney_change` a share of patients.
+    `draws` makes each advice from that many draws, which is quicker and a little worse.
     `workers` is a number of processes, or a Dask address or client.
     """
     for name, value, most in (("patients", patients, _MOST_PATIENTS), ("days", days, _MOST_DAYS)):
@@ -101,6 +104,7 @@ def trial(
             timing_sd_min=timing_sd_min, missed_doses=missed_doses, kidney_change=kidney_change
         ),
         seed=seed,
+        draws=None if draws is None else check_draws(draws),
     )
     return Trial(design=design, outcomes=run(design, patients, workers, progress))
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -19,6 +20,12 @@ from bayesdose.evaluation.trial import manual
 from bayesdose.evaluation.trial.patients import hours
 from bayesdose.evaluation.trial.rounds import TURNAROUND_H, Order, Round
 from bayesdose.individual.update import FEWEST_DRAWS
+
+
+class _Rough(Estimate):
+    @cached_property
+    def outlook(self) -> Outlook:
+        return self.outlook_of(self.effective_draws)
 
 
 def advice(round: Round) -> Order | None:
@@ -67,7 +74,7 @@ def mode_next_dose(round: Round) -> Order | None:
     if "auc24" in {measure.kind for measure in target.measures} and regimen.interval_h <= DAY_H:
         auc24 = next(measure for measure in target.measures if measure.kind == "auc24")
         exposures[auc24] = outlook.next_auc24(courses)
-    return Order(courses[int(np.argmin(_off_centre(target, exposures)))])
+    return Order(courses[int(np.argmin(_unsuitable(target, exposures)))])
 
 
 def _estimate(round: Round) -> Estimate | None:
@@ -76,13 +83,14 @@ def _estimate(round: Round) -> Estimate | None:
         return None
     # A level is of use only if it is back by the next round.
     sampling = replace(round.protocol.sampling, within_h=DAY_H - TURNAROUND_H)
-    return Estimate(
+    return (_Rough if round.draws else Estimate)(
         record=record,
         protocol=replace(round.protocol, sampling=sampling),
         formulary=round.formulary,
         histories=assessment.histories,
         strength=round.strength,
         seed=round.seed,
+        effective_draws=round.draws,
     )
 
 
@@ -100,19 +108,24 @@ def _centred(round: Round, outlook: Outlook) -> Regimen:
     protocol, regimens = round.protocol, round.formulary.regimens()
     scores = ranking.score(outlook, regimens, protocol.target, cautions=protocol.cautions)
     exposures = {m: np.array([[s.medians[m]] for s in scores]) for m in protocol.target.measures}
-    nearness = np.exp(-_off_centre(protocol.target, exposures)).tolist()
+    nearness = np.exp(-_unsuitable(protocol.target, exposures)).tolist()
     scores = [replace(s, p_within=near) for s, near in zip(scores, nearness, strict=True)]
     return ranking.order(scores, protocol.target, _half_life(outlook))[0].regimen
 
 
-def _off_centre(target: Target, exposures: Exposures) -> Floats:
-    """Return each row's distance from the middle of every range. Missing a limit counts most."""
-    total = 10 * target.distance(exposures)
+def _unsuitable(target: Target, exposures: Exposures) -> Floats:
+    """Return how unsuitable each row is. Missing a limit counts most."""
+    return (10 * target.distance(exposures) + off_middle(target, exposures))[:, 0]
+
+
+def off_middle(target: Target, exposures: Exposures) -> Floats:
+    """Return the distance from the middle of every range of the target, on the log scale."""
+    total = np.zeros_like(exposures[target.measures[0]])
     for each in target.criteria:
-        if math.isfinite(each.at_least + each.at_most):
+        if 0 < each.at_least < each.at_most < math.inf:
             ratio = exposures[each.measure] / math.sqrt(each.at_least * each.at_most)
             total = total + np.abs(np.log(np.maximum(ratio, 1e-9)))
-    return total[:, 0]
+    return total
 
 
 def _half_life(outlook: Outlook) -> float | None:

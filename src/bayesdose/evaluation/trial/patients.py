@@ -24,7 +24,7 @@ _KIDNEY_STEP_H = 6.0
 _BODY_WATER_L_PER_KG = 0.6
 _ASSAY_SD = 0.05
 _URINE_COLLECTION_SD = 0.15
-_MOST_TRIES = 2000
+_MOST_TRIES = 600
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -66,6 +66,12 @@ class TrialResult:
         with np.errstate(invalid="ignore", divide="ignore"):
             return figure(1 - own / other)
 
+    def nearer_middle(self, arm: str, than: str, day: int = 3) -> Figure:
+        """Return the share of another arm's distance from the target's middle that this saves."""
+        own, other = self._pair(self.outcomes.off_middle, arm, than, day)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return figure(1 - own / other)
+
     def more_above(self, arm: str, than: str, day: int = 3) -> Figure:
         """Return the difference between two arms' shares of patients above target, on a day."""
         own, other = self._pair(self.outcomes.above, arm, than, day)

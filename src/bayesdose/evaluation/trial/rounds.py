@@ -27,6 +27,8 @@ class Round:
     models: tuple[Model, ...]
     strength: Strength
     seed: int
+    # Fewer draws than the advice takes, to save time.
+    draws: int | None = None
 
     @property
     def now_h(self) -> float:

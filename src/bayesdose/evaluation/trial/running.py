@@ -1,6 +1,6 @@
 """Take each virtual patient through every arm of a trial."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
@@ -45,6 +45,8 @@ class Arm:
     sampling: Sampling = "pair"
     strength: Strength = STANDARD
     models: tuple[Model, ...] = ()
+    # Changes a patient's models, to try a variant of whichever cover them.
+    vary: Callable[[tuple[Model, ...]], tuple[Model, ...]] = tuple
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +57,7 @@ class Design:
     days: int
     disturbances: Disturbances
     seed: int
+    draws: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -69,6 +72,8 @@ class Outcomes:
     above: Floats
     # Above one and a third times an upper limit, such as an AUC24 of 800 where the limit is 600.
     far_above: Floats
+    # The distance from the middle of the target on the log scale, which is less noisy than a share.
+    off_middle: Floats
     levels: Floats
     changes: Floats
     # Whether any round gave no advice.
@@ -124,7 +129,9 @@ def _sets(design: Design, arm: Arm, patient: VirtualPatient) -> list[tuple[Model
     if arm.policy == "true-model":
         return [(replace(design.truth, advice=True),)]
     chosen = [cover.model for cover in select_models(patient.chart_at(0.0), arm.models).chosen]
-    models = tuple(each for each in chosen if arm.models or each.name != design.truth.name)
+    models = arm.vary(
+        tuple(each for each in chosen if arm.models or each.name != design.truth.name)
+    )
     if arm.policy in ONE_MODEL:
         return [(each,) for each in models] or [()]
     # Named models are judged anew on each round, so one may leave as the kidneys change.
@@ -145,6 +152,7 @@ def _course(
         "below": (below & ~above) * 1.0,
         "above": above * 1.0,
         "far_above": target.misses({m: 0.75 * each for m, each in exposures.items()})[1] * 1.0,
+        "off_middle": modelled.off_middle(target, exposures),
         "levels": len(ward.chart(design.days * DAY_H).levels),
         "changes": sum(a != b for a, b in pairwise(regimens)),
         "declined": not all(advised),
@@ -168,6 +176,7 @@ def rounds(
             models=models,
             strength=arm.strength,
             seed=design.seed,
+            draws=design.draws,
         )
         try:
             advised = POLICIES[arm.policy](round)

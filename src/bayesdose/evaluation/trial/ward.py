@@ -56,7 +56,7 @@ class Body:
     ) -> float:
         """Return a level with its residual error, in the protocol's unit."""
         found = self.member.levels(doses, np.array([time_h]))
-        output = self.member.posterior.model.outputs[self.member.scales.concentration.index]
+        output = self.member.posterior.model.outputs[self.member.scales.concentration.output]
         level = residuals.draw(output.error.family, *found[:3], rng) if output.error else found[0]
         return float(level[0, 0] * found.factor)
 

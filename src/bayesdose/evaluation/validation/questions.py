@@ -57,7 +57,7 @@ def scorable(events: Events, output: int) -> Bools:
 
 
 def in_turn(events: Events, output: int) -> Questions:
-    """Ask for each level from the rows before it. Levels of one instant know nothing of each other."""
+    """Ask for each level from the rows before it. Levels of one instant are hidden together."""
     rows = np.arange(len(events.time))
     same_instant = np.diff(events.time, prepend=np.nan) == 0
     same_instant[events.starts[:-1]] = False
