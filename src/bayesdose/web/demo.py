@@ -101,7 +101,7 @@ _CASES: tuple[Data, ...] = (
         "patient": {"indication": "MRSA bacteraemia", "cultures": "Blood: MRSA"},
         "doses": [(54, 1750, 2, 12, 1), (42, 1000, 1, 12, 4)],
         "labs": [(56, 1.1), (8, 1.15)],
-        "levels": [(27, 29.5), (6.5, 20.4)],
+        "levels": [(27, 25.1), (6.5, 16.2)],
     },
     {
         "location": "Ward 7, bed 3",
@@ -150,6 +150,15 @@ _CASES: tuple[Data, ...] = (
         "levels": [(16.5, 14.6)],
         "signed": True,
         "later": {"doses": [(4, 1000, 1, 12, 1)]},
+    },
+    {
+        "location": "Ward 3, bed 5",
+        "drug": "gentamicin",
+        "body": (52, "male", 74, 178),
+        "patient": {"indication": "Febrile neutropenia", "conditions": ["cancer"]},
+        "doses": [(15, 440, 0.5, 24, 1)],
+        "labs": [(17, 0.9)],
+        "levels": [(7, 4.6)],
     },
     {
         "location": "Ward 4, bed 6",

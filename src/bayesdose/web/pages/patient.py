@@ -10,6 +10,7 @@ from bayesdose.clinical.kidney import kidney_function
 from bayesdose.clinical.record import HOUR, Record
 from bayesdose.documents import parse_document
 from bayesdose.errors import BayesdoseError, InputError
+from bayesdose.findings import gravest_first
 from bayesdose.web.access import Db, Id, Typed, Who, router
 from bayesdose.web.errors import ConflictError
 from bayesdose.web.pages import forms
@@ -37,7 +38,7 @@ def _record_page(request: Request, patient_id: int, **values: Any) -> Response:
         record=record,
         timeline=triage.in_time(timeline)[::-1],
         since_dose_h=_since_dose_h(chart, record),
-        findings=check_record(record),
+        findings=gravest_first(check_record(record)),
         kidney=kidney_function(record),
         usual_test=forms.usual_test(chart),
         due=triage.due(chart, record),

@@ -10,7 +10,7 @@ from bayesdose.web.errors import ConflictError
 from bayesdose.web.store import audit
 from bayesdose.web.store.database import take_turns
 from bayesdose.web.store.logins import Caller
-from bayesdose.web.store.tables import accounts, documents, now
+from bayesdose.web.store.tables import Query, accounts, documents, now
 
 Kind = Literal["model", "protocol"]
 
@@ -24,7 +24,7 @@ class Document:
     author: str
 
 
-_DOCUMENTS = select(*documents.c["name", "revision", "text", "at"], accounts.c.full_name)
+_DOCUMENTS: Query = select(*documents.c["name", "revision", "text", "at"], accounts.c.full_name)
 _DOCUMENTS = _DOCUMENTS.join_from(documents, accounts)
 
 

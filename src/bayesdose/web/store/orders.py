@@ -9,7 +9,7 @@ from sqlalchemy import Connection, insert, select
 from bayesdose.web.errors import missing
 from bayesdose.web.store.logins import Caller
 from bayesdose.web.store.patients import Data
-from bayesdose.web.store.tables import accounts, now, orders
+from bayesdose.web.store.tables import Query, accounts, now, orders
 
 SOFTWARE = f"bayesdose {installed_version('bayesdose')}"
 
@@ -57,7 +57,7 @@ def get(connection: Connection, order_id: int) -> Order:
     columns = orders.c[
         "id", "patient_id", "version", "at", "software", "inputs", "plan", "result", "note"
     ]
-    query = select(*columns, accounts.c.full_name).join_from(orders, accounts)
+    query: Query = select(*columns, accounts.c.full_name).join_from(orders, accounts)
     if row := connection.execute(query.where(orders.c.id == order_id)).first():
         return Order(*row)
     raise missing(f"Order {order_id}")

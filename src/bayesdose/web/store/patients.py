@@ -10,7 +10,7 @@ from sqlalchemy import Connection, bindparam, insert, select, update
 
 from bayesdose.web.errors import ConflictError, MissingError, missing
 from bayesdose.web.store.logins import Caller
-from bayesdose.web.store.tables import accounts, audit, entries, now, orders, patients
+from bayesdose.web.store.tables import Query, accounts, audit, entries, now, orders, patients
 
 # Named as in a patient file. A chart also has one entry of "details" and at most one of "prior".
 ListKind = Literal["doses", "levels", "labs"]
@@ -99,7 +99,7 @@ _HISTORY = (
     .where(entries.c.patient_id == bindparam("id"))
     .order_by(entries.c.id)
 )
-_SIGNATURES = (
+_SIGNATURES: Query = (
     select(*orders.c["id", "version", "at", "plan"], accounts.c.full_name)
     .join_from(orders, accounts)
     .where(orders.c.patient_id == bindparam("id"))

@@ -14,6 +14,7 @@ from sqlalchemy import (
     Index,
     Integer,
     MetaData,
+    Select,
     Table,
     Text,
     TypeDecorator,
@@ -23,6 +24,7 @@ from sqlalchemy import (
 from bayesdose.errors import InputError
 
 LARGEST_ID = 2**31 - 1
+Query = Select[*tuple[Any, ...]]
 
 
 class Instant(TypeDecorator[datetime]):

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
-from sqlalchemy import Connection, Select, false, func, select, true, update
+from sqlalchemy import Connection, false, func, select, true, update
 
-from bayesdose.web.store.tables import now, patients
+from bayesdose.web.store.tables import Query, now, patients
 
 Flag = Literal["new level", "rising creatinine", "no advice", "stale advice"]
 # Being due depends on the clock, so it is no stored flag.
@@ -25,9 +25,6 @@ WEIGHTS: dict[Flag, int] = {
 BEFORE_DUE = WEIGHTS["rising creatinine"]
 DUE_WITHIN = timedelta(hours=2)
 PAGE_SIZE = 50
-
-
-Query = Select[*tuple[Any, ...]]
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,7 @@ from typing import Any
 from bayesdose.clinical.advice.advise import Advice
 from bayesdose.clinical.advice.results import NextLevel, Option
 from bayesdose.errors import BayesdoseError, InputError
-from bayesdose.model.writing import to_toml
+from bayesdose.model.library import library_text
 from bayesdose.plain import plain
 from bayesdose.reports.note import note_text
 from bayesdose.web.errors import ConflictError
@@ -89,8 +89,8 @@ def sign(
         "reason": reason,
     }
     # The library may change in a later release, so the models used are kept as text.
-    used = [to_toml(model) for model in advice.bedside.models] if advice.bedside else []
-    kept = replace(inputs, models=inputs.models or used).to_dict()
+    used = inputs.models or [library_text(use.name) for use in advice.models if use.used]
+    kept = replace(inputs, models=used).to_dict()
     result, note = advice.to_dict(), decision.note(caller.account.full_name, reason)
     with database.write() as connection:
         version = patients.claim(connection, chart.id, seen_version)
