@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from bayesdose.cli import run
-from tests.dosing.patients import MAN, record
+from tests.dosing.patients import MAN, given, level, record
 
 
 @pytest.fixture
@@ -19,6 +19,21 @@ def test_the_table_leads_with_the_order(patient, capsys):
     assert "Next dose at 12 Feb 2026 08:00 EST." in text and "Next level: " in text
     assert all(f"AUC24, {span}" in text for span in ("past 24 h", "next 24 h", "steady state"))
     assert "vancomycin-goti-2018" in text and "not a certified medical device" in text
+
+
+def test_on_a_terminal_of_80_columns_warnings_lead_and_nothing_overflows(
+    tmp_path, capsys, monkeypatch
+):
+    path = tmp_path / "patient.json"
+    doses, creatinine = [given(0, 1500, 12, 5, 1.5)], [(-1, 1.5), (46, 2.5)]
+    path.write_text(json.dumps(record(50, doses, [level(47.5, 41)], creatinine)))
+    monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.setenv("TERM", "dumb")
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    assert run(["dose", str(path), "--regimen", "3 g q8h"]) == 0
+    text = capsys.readouterr().out
+    assert max(map(len, text.splitlines())) <= 80 and "BREAKS THE PROTOCOL" in text
+    assert text.index("very high") < text.index("KDIGO") < text.index("Change from")
 
 
 def test_json_holds_every_regimen_and_what_was_typed(patient, capsys):

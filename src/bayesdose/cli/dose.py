@@ -13,6 +13,7 @@ from bayesdose.cli.shell.output import (
     NO_ANSWER,
     print_findings,
     print_json,
+    print_prose,
     print_table,
     print_text,
 )
@@ -20,7 +21,10 @@ from bayesdose.defaults import SEED
 from bayesdose.errors import InputError
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from bayesdose.api.dose import Dosing
+    from bayesdose.clinical.advice.results import Option
 
 _NOTES = (".txt", ".html", ".htm")
 _PLOTS = (".png", ".svg", ".pdf")
@@ -167,43 +171,61 @@ def _check_output(
 def _show(advice: Dosing, show_all: bool) -> None:
     from bayesdose.reports import advice_words as words
 
-    record, best, protocol = advice.record, advice.best, advice.protocol
-    print_text(f"{record.drug.capitalize()}: {words.identity(record)}")
-    if best and protocol:
-        print_text(f"Target: {protocol.target.description} ({protocol.name})")
-        print_text(f"Based on {words.basis(advice)}.\n")
-        verb = f"Change from {advice.current.regimen} to" if advice.current else "Give"
-        print_text(f"{'Continue' if best.current else verb} {words.order(best)}.")
-        print_text(f"{words.start(best)}.\nChance: {words.chances(best)}.")
-        if advice.next_level:
-            print_text(f"Next level: {words.next_level(advice.next_level)}")
-    else:
-        print_text("No dose is advised.")
-    print_text()
-    if advice.findings:
-        print_findings(advice.findings)
-        print_text()
-    tables = [*map(words.surprise_table, advice.surprises)]
-    if best:
+    _show_order(advice)
+    for surprise in advice.surprises:
+        print_table(*words.surprise_table(surprise))
+    if best := advice.best:
         shown = words.leading(advice, len(advice.regimens) if show_all else 5)
-        tables.append(words.regimen_table(shown, f"Best regimens, {words.units(advice)}"))
-    if advice.typed:
-        tables.append(words.regimen_table(advice.typed, "Regimens that you typed"))
-    if advice.schedule:
-        tables.append(words.schedule_table(advice.schedule, advice.unit))
-    for table in tables:
-        print_table(*table)
-    if best:
-        print_text(f"On {best.regimen} (median and 90% interval)")
+        _show_regimens(shown, f"Best regimens, {words.units(advice)}")
+        if advice.typed:
+            _show_regimens(advice.typed, "Regimens that you typed")
+        if advice.schedule:
+            print_table(*words.schedule_table(advice.schedule, advice.unit))
+        print_prose(f"On {best.regimen} (median and 90% interval)")
         for line in (*words.exposure_lines(advice, best), *words.parameter_lines(advice)):
-            print_text(f"  {line}")
+            print_prose(line, "  ")
         print_text()
-        if advice.levels:
-            print_table(*words.level_table(advice.levels[0 if show_all else -_LATEST_LEVELS :]))
+        if levels := advice.levels[0 if show_all else -_LATEST_LEVELS :]:
+            header, rows, _ = words.level_table(levels, brief=True)
+            print_table(header, rows, "Levels, beside what the models predict (90% interval)")
         print_table(*words.model_table(advice))
         if show_all and (unused := [(m.name, m.reason) for m in advice.models if not m.used]):
             print_table(("Model left out", "Why"), unused)
-    print_text(words.DISCLAIMER)
+    print_prose(words.DISCLAIMER)
+
+
+def _show_order(advice: Dosing) -> None:
+    """Warnings come before the order, so that nobody acts on it without them."""
+    from bayesdose.reports import advice_words as words
+
+    record, best, protocol, current = advice.record, advice.best, advice.protocol, advice.current
+    print_prose(f"{record.drug.capitalize()}: {words.identity(record)}")
+    if not (best and protocol):
+        print_text("No dose is advised.\n")
+        print_findings(advice.findings)
+        print_text()
+        return
+    print_prose(f"Target: {protocol.target.description} ({protocol.name})")
+    print_text(f"Based on {words.basis(advice)}.\n")
+    if warnings := [each for each in advice.findings if each.severity != "note"]:
+        print_findings(warnings)
+        print_text()
+    verb = f"Change from {current.regimen} to" if current else "Give"
+    print_prose(f"{'Continue' if best.current else verb} {words.order(best)}.")
+    skips = current and current.next_dose < best.next_dose and not best.continuous
+    print_prose(f"{words.start(best)}.{' Give none earlier.' if skips else ''}")
+    print_prose(f"Chance: {words.chances(best)}.")
+    if advice.next_level:
+        print_prose(f"Next level: {words.next_level(advice.next_level)}")
+    print_findings(each for each in advice.findings if each.severity == "note")
+    print_text()
+
+
+def _show_regimens(options: Sequence[Option], title: str) -> None:
+    from bayesdose.reports import advice_words as words
+
+    table, notes = words.footnoted(words.regimen_table(options, title))
+    print_table(*table, notes=notes)
 
 
 COMMANDS = [dose, protocols]

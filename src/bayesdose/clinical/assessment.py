@@ -8,10 +8,9 @@ from bayesdose.clinical.history import History, build_history
 from bayesdose.clinical.quantities import GROWING_YEARS, TERM_ASSUMED_YEARS, TERM_WEEKS
 from bayesdose.clinical.record import Record
 from bayesdose.clinical.selection import Verdict, select_models
-from bayesdose.findings import Finding, Severity
+from bayesdose.findings import Finding, gravest_first
 from bayesdose.model.definition import Model
 
-_ORDER: tuple[Severity, ...] = ("stop", "warning", "note")
 # With one of these, it means nothing to ask which model fits.
 _FINAL = ("impossible_value", "dialysis")
 
@@ -37,12 +36,12 @@ def assess(record: Record, named: Sequence[Model] | None = None) -> Assessment:
     """Raise InputError if covariates are missing, or if the drug has no default model."""
     findings = check_record(record, named or ())
     if any(finding.code in _FINAL for finding in findings):
-        return Assessment((), (), _ordered(findings))
+        return Assessment((), (), gravest_first(findings))
     selection = select_models(record, named)
     histories = tuple(build_history(record, each.model, each.derived) for each in selection.chosen)
     assumed = _assumptions(record, [history.model for history in histories]) if histories else ()
     return Assessment(
-        histories, selection.verdicts, _ordered([*findings, *selection.findings, *assumed])
+        histories, selection.verdicts, gravest_first([*findings, *selection.findings, *assumed])
     )
 
 
@@ -65,7 +64,3 @@ def _assumptions(record: Record, models: Sequence[Model]) -> Iterator[Finding]:
     ):
         message = f"No gestational age is given; birth at {TERM_WEEKS:g} weeks is assumed."
         yield Finding("covariate_assumed", "note", message)
-
-
-def _ordered(findings: Sequence[Finding]) -> tuple[Finding, ...]:
-    return tuple(sorted(dict.fromkeys(findings), key=lambda each: _ORDER.index(each.severity)))

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, pairwise
 
+from bayesdose.clinical.checks_doubts import doubts
 from bayesdose.clinical.checks_values import impossible_values, unusual_values
 from bayesdose.clinical.drugs import INFUSED, NEPHROTOXINS
 from bayesdose.clinical.equations import ADULT_YEARS
@@ -26,7 +27,7 @@ def check_record(record: Record, models: Sequence[Model] = ()) -> tuple[Finding,
     """Return the findings, with those from reading. Any `models` are those that the user named."""
     findings = list(impossible_values(record))
     if not findings:
-        findings += [*unusual_values(record), *_kidneys(record)]
+        findings += [*doubts(record), *_kidneys(record), *unusual_values(record)]
     starts_empty = not models or not all(model.initial for model in models)
     findings += [*_dialysis(record), *_doses(record), *_levels(record, starts_empty)]
     return tuple(_abridged([*findings, *record.findings]))
@@ -74,6 +75,9 @@ def _doses(record: Record) -> Iterator[Finding]:
             mend = "Remove one or, if both were given, confirm one (in a file: confirmed = true)."
             if gap_h <= _SAME_DOSE_H and first.ordered_mg == second.ordered_mg:
                 message = f"{pair} look like a duplicate of one dose. {mend}"
+                yield Finding("duplicate_dose", "stop", message)
+            elif first.interval_h and second.interval_h and not continuous:
+                message = f"{pair} belong to two orders that run at once. End the old one. {mend}"
                 yield Finding("duplicate_dose", "stop", message)
             else:
                 message = f"{pair} {'overlap' if overlap else 'are close'}: a duplicate? {mend}"

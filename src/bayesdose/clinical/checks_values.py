@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from bayesdose.clinical.drugs import INFUSED
 from bayesdose.clinical.equations import ADULT_YEARS, bmi
-from bayesdose.clinical.record import DAYS_PER_YEAR, HOUR, Measurement, Record
+from bayesdose.clinical.record import DAYS_PER_YEAR, HOUR, Dose, Measurement, Record
 from bayesdose.findings import Finding
 
 Bounds = tuple[float, float]
@@ -20,6 +20,10 @@ _BY_AGE: tuple[tuple[float, tuple[Bounds, Bounds, Bounds, Bounds]], ...] = (
     (float("inf"), ((15, 650), (90, 260), (8, 130), (0.08, 30))),
 )
 _ANY_AGE: tuple[Bounds, ...] = ((0.2, 650), (20, 260), (3, 130), (0.08, 30))
+_SHORTEST_INTERVAL_H = 3
+# An infusion this many times faster than usual, or this long, suggests the wrong unit of time.
+_HASTY = 5
+_MINUTES_AS_HOURS = 30
 _UNITS_HINT = {
     "weight": "kg, g or lb",
     "height": "cm, m or inches",
@@ -58,6 +62,11 @@ def unusual_values(record: Record) -> Iterator[Finding]:
         for per_kg, said in _sizes(record):
             if not lower <= per_kg <= upper:
                 yield Finding("unusual_dose", "warning", f"{said}. Check it and the weight.")
+        for dose in _entries(record):
+            hasty = 0 < dose.duration_h < dose.amount_mg / drug.infusion_mg_per_h / _HASTY
+            if hasty or (dose.duration_h >= _MINUTES_AS_HOURS and not dose.by_rate):
+                message = f"The dose of {record.show(dose.time)} ran over {dose.duration_h:.3g} h."
+                yield Finding("unusual_dose", "warning", f"{message} Check: hours or minutes?")
 
 
 def _patient(record: Record) -> Iterator[str]:
@@ -124,19 +133,29 @@ def _jump(
 def _doses(record: Record) -> Iterator[str]:
     if (drug := INFUSED.get(record.drug)) is not None:
         lower, upper = drug.possible_mg_per_kg
+        confirm = "If it was so, confirm the dose (in a file: confirmed = true)."
         for per_kg, said in _sizes(record):
             if not lower <= per_kg <= upper:
-                confirm = "If it was so, confirm the dose (in a file: confirmed = true)."
                 yield f"{said}. Check both and their units. {confirm}"
+        for dose in _entries(record):
+            if dose.interval_h and dose.interval_h < max(dose.duration_h, _SHORTEST_INTERVAL_H):
+                yield (
+                    f"The doses from {record.show(dose.time)} run over {dose.duration_h:.3g} h, "
+                    f"every {dose.interval_h:.3g} h. Check both and their units. {confirm}"
+                )
+
+
+def _entries(record: Record) -> list[Dose]:
+    """Return the first dose of each entry that the user has not confirmed."""
+    firsts = {each.entry: each for each in reversed(record.given)}
+    return [dose for dose in firsts.values() if not dose.confirmed]
 
 
 def _sizes(record: Record) -> Iterator[tuple[float, str]]:
     """Yield each entry's size in mg/kg, with words for it. A long infusion counts by 12 hours."""
     if not record.weight_kg or not 0.2 <= (weight := record.weight_kg[-1].value) <= 650:
         return
-    for dose in {each.entry: each for each in reversed(record.given)}.values():
-        if dose.confirmed:
-            continue
+    for dose in _entries(record):
         when = f"of {record.show(dose.time)}"
         if dose.continuous:
             daily = 24 * dose.amount_mg / dose.duration_h / weight

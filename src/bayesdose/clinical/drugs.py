@@ -21,6 +21,8 @@ class InfusedDrug:
     possible_mg_per_kg: tuple[float, float]
     usual_mg_per_kg: tuple[float, float]
     highest_level_mg_l: float
+    # Above this, a level is reported whatever the models make of it.
+    high_level_mg_l: float
 
     def usual_infusion_h(self, amount_mg: float) -> float:
         return max(self.shortest_infusion_h, amount_mg / self.infusion_mg_per_h)
@@ -32,6 +34,7 @@ _GENTAMICIN = InfusedDrug(
     possible_mg_per_kg=(0.1, 25),
     usual_mg_per_kg=(0.5, 12),
     highest_level_mg_l=150,
+    high_level_mg_l=35,
 )
 INFUSED = {
     "vancomycin": InfusedDrug(
@@ -41,6 +44,7 @@ INFUSED = {
         possible_mg_per_kg=(1, 80),
         usual_mg_per_kg=(2.5, 40),
         highest_level_mg_l=300,
+        high_level_mg_l=40,
     ),
     "gentamicin": _GENTAMICIN,
     "tobramycin": _GENTAMICIN,
@@ -50,6 +54,7 @@ INFUSED = {
         possible_mg_per_kg=(0.5, 75),
         usual_mg_per_kg=(2, 40),
         highest_level_mg_l=400,
+        high_level_mg_l=90,
     ),
 }
 

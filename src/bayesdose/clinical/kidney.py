@@ -7,6 +7,7 @@ from bayesdose.clinical import equations
 from bayesdose.clinical.record import HOUR, Measurement, Record
 
 _WEEK = timedelta(days=7)
+_MONTH = timedelta(days=30)
 _TWO_DAYS = timedelta(hours=48)
 # A change of this share is past the day-to-day scatter of the assay and the patient.
 _MOVING = 0.2
@@ -33,7 +34,8 @@ class Trend:
 
     latest: Measurement
     baseline: Measurement
-    hours: float
+    # None: the earlier one has no time.
+    hours: float | None
     stage: int
 
     @property
@@ -50,8 +52,9 @@ class Trend:
 
     @property
     def text(self) -> str:
-        span = f"{self.hours:.0f} h" if self.hours <= 72 else f"{self.hours / 24:.0f} days"
-        change = f"from {self.baseline.value:.3g} to {self.latest.value:.3g} mg/dL in {span}"
+        change = f"from {self.baseline.value:.3g} to {self.latest.value:.3g} mg/dL"
+        if hours := self.hours:
+            change += f" in {hours:.0f} h" if hours <= 72 else f" in {hours / 24:.0f} days"
         stage = f", which meets KDIGO stage {self.stage} of kidney injury" if self.stage else ""
         return f"Creatinine went {change}{stage}"
 
@@ -89,27 +92,33 @@ def kidney_function(record: Record) -> KidneyFunction | None:
 
 
 def creatinine_trend(record: Record) -> Trend | None:
-    """Compare the latest creatinine with the week before it. None: there are not two dated ones.
+    """Compare the latest creatinine with the week before it. None: there are not two values.
 
-    An injury is still reported on the days after its rise, while the level stays up.
+    An injury is still reported on the days after its rise, while the level stays up. KDIGO cannot
+    stage a rise from an older or undated value, but one by half is still a rise.
     """
-    dated = [(x.time, x.value) for x in record.creatinine_mg_dl if x.time and x.value > 0]
-    if len(dated) < 2:
+    known = [each for each in record.creatinine_mg_dl if each.value > 0]
+    if len(known) < 2 or not (time := known[-1].time):
         return None
-    *earlier, (time, value) = dated
-    week = [each for each in earlier if time - each[0] <= _WEEK]
-    lowest = min(reversed(week or earlier[-1:]), key=lambda each: each[1])
-    highest = max(week or earlier[-1:], key=lambda each: each[1])
-    ratio, stage = round(value / lowest[1], 6), 0
-    if week and (ratio >= 1.5 or (_rose(lowest[1], value) and _sharp([*week, (time, value)]))):
+    *earlier, latest = known
+    value = latest.value
+    week = [each for each in earlier if each.time and time - each.time <= _WEEK]
+    lowest = min(reversed(week or earlier[-1:]), key=lambda each: each.value)
+    highest = max(week or earlier[-1:], key=lambda each: each.value)
+    ratio, stage = round(value / lowest.value, 6), 0
+    if week and (ratio >= 1.5 or (_rose(lowest.value, value) and _sharp([*week, latest]))):
         stage = 3 if ratio >= 3 or value >= 4 else 2 if ratio >= 2 else 1
-    baseline = highest if value <= lowest[1] else lowest
-    return Trend(
-        latest=Measurement(time, value),
-        baseline=Measurement(*baseline),
-        hours=(time - baseline[0]) / HOUR,
-        stage=stage,
-    )
+    baseline = highest if value <= lowest.value else lowest
+    if not stage and value > (1 - _MOVING) * highest.value:
+        month = [each for each in earlier if not each.time or time - each.time <= _MONTH]
+        usual = min(reversed(month), key=lambda each: each.value, default=latest)
+        baseline = usual if round(value / usual.value, 6) >= 1.5 else baseline
+    hours = (time - baseline.time) / HOUR if baseline.time else None
+    return Trend(latest=latest, baseline=baseline, hours=hours, stage=stage)
+
+
+def creatinine_rising(record: Record) -> bool:
+    return (trend := creatinine_trend(record)) is not None and trend.rising
 
 
 def _rose(before: float, after: float) -> bool:
@@ -117,11 +126,11 @@ def _rose(before: float, after: float) -> bool:
     return after - before >= 0.2995
 
 
-def _sharp(values: list[tuple[datetime, float]]) -> bool:
+def _sharp(values: list[Measurement]) -> bool:
     """Say whether any rise reaches 0.3 mg/dL within 48 hours."""
     # The candidates for the lowest of the last 48 hours, rising in both time and value.
     lows: list[tuple[datetime, float]] = []
-    for time, value in values:
+    for time, value in ((each.time, each.value) for each in values if each.time):
         while lows and time - lows[0][0] > _TWO_DAYS:
             lows.pop(0)
         if lows and _rose(lows[0][1], value):

@@ -130,10 +130,11 @@ def load_protocol(source: str | PathLike[str]) -> Protocol:
     return parse_protocol(decode(read_bytes(path, MAX_BYTES), str(path)), str(path))
 
 
-def protocol_for_age(drug: str, age_years: float | None) -> Protocol:
+def protocol_for_age(drug: str, age_years: float | None, continuous: bool = False) -> Protocol:
     """Return the protocol that is used for a drug and an age when none is named."""
     remedy = "Name a protocol (option: --protocol FILE)"
-    for_drug = [_shipped(name) for name in _DEFAULTS if name.startswith(f"{drug}-")]
+    names = ("vancomycin-continuous", *_DEFAULTS) if continuous else _DEFAULTS
+    for_drug = [_shipped(name) for name in names if name.startswith(f"{drug}-")]
     if not for_drug:
         raise InputError("Protocol", f"{drug} has no default protocol", remedy)
     if age_years is None:

@@ -50,8 +50,11 @@ def build_record(
         for index, lab in enumerate(file.labs)
     ]
     findings = reader.findings
-    if later := sum(time > now for time in [*lab_times, *(level.time for level in levels)]):
-        message = f"Results after {show_time(now, clock.zone)} are not used (entries: {later})."
+    if later := [time for time in [*lab_times, *(level.time for level in levels)] if time > now]:
+        message = (
+            f"Results after {show_time(now, clock.zone)} are not used (entries: {len(later)}, "
+            f"from {show_time(min(later), clock.zone)}). Check their dates."
+        )
         findings.append(Finding("after_now", "warning", message))
     labs = sorted((time, index) for index, time in enumerate(lab_times) if time <= now)
     return Record(

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from bayesdose.errors import InputError
@@ -10,6 +10,10 @@ from bayesdose.tables.clock import day_first, moment_parts, parse_date, parse_mo
 from bayesdose.tables.numbers import DecimalMark, parse_number, quoted, split_number
 
 TIME_ROLES = {"date", "time", "dose_time", "sample_time"}
+_DATED = {*TIME_ROLES, "end", "until", "patient.birth_date"}
+# A spreadsheet counts days from here. Five digits reach from 1927 to past 2100.
+_EPOCH = datetime(1899, 12, 30)
+_SERIAL = re.compile(r"([1-7]\d{4})(?:[.,](\d{1,20}))?|0[.,](\d{1,20})")
 YES = ("yes", "y", "true", "1", "x", "✓")
 NO = ("no", "n", "false", "0")
 
@@ -29,12 +33,14 @@ class CellReader:
 
     def __init__(self, rows: Collection[Row], roles: set[str | None], decimal: DecimalMark) -> None:
         self.decimal = decimal
+        for row in rows:
+            _spell_out_serials(row)
         # Dates that were saved with a time of 00:00 say nothing of the time of day.
         self.dates_have_times = not roles & TIME_ROLES - {"date"} and any(
             moment_parts(row["date"].text)[1].strip("0:.") for row in rows if "date" in row
         )
-        dated = {*TIME_ROLES, "end", "until", "patient.birth_date"}
-        self.day_first = day_first(row[role].text for row in rows for role in dated & row.keys())
+        self.dates = [row[role].text for row in rows for role in _DATED & row.keys()]
+        self.day_first = day_first(self.dates)
         self.previous: datetime | None = None
 
     def flag(self, row: Row, role: str) -> bool | None:
@@ -94,3 +100,20 @@ class CellReader:
             return parse_moment(cell.text, cell.place, self.day_first)
         moment = parse_moment(f"{start.date()} {cell.text}", cell.place)
         return moment + timedelta(days=moment.time() < start.time())
+
+
+def _spell_out_serials(row: Row) -> None:
+    """Write out the dates of cells that have lost their format, such as 46062.33333."""
+    found = {r: match for r in _DATED & row.keys() if (match := _SERIAL.fullmatch(row[r].text))}
+    for role, match in found.items():
+        days, fraction = match[1], match[2] or match[3] or ""
+        # Beside an ordinary date, 0.30 is as likely to mean half past midnight.
+        if not days and len(fraction) < 4 and not any(each[1] for each in found.values()):
+            continue
+        minutes = 1440 * float(f"0.{fraction}0")
+        if len(fraction) < 4 and minutes % 15:
+            problem = f"{row[role].text} is a spreadsheet's day number, rounded too far for a time"
+            raise InputError(row[role].place, problem, "Format the cells as dates and times")
+        moment = _EPOCH + timedelta(days=int(days or 0), minutes=round(minutes))
+        parts = [f"{moment:%Y-%m-%d}"] * bool(days) + [f"{moment:%H:%M}"] * bool(fraction)
+        row[role] = replace(row[role], text=" ".join(parts))

@@ -10,6 +10,7 @@ from bayesdose.clinical.drugs import INFUSED, UNABSORBED_ROUTES, route_name
 from bayesdose.clinical.record import HOUR, Dose, show_time
 from bayesdose.clinical.record_clock import WardClock
 from bayesdose.clinical.record_file import MAX_ENTRIES, DoseEntry
+from bayesdose.clinical.record_words import note_doubt
 from bayesdose.errors import InputError
 from bayesdose.findings import Finding
 from bayesdose.units import MOLAR_MASS, quantity
@@ -78,6 +79,8 @@ class DoseReader:
         if (hours or 0) > _LONGEST_H:
             raise InputError(where, "the infusion lasts over a year", "Check its time and unit")
         route = route_name(entry.route) if entry.route else None
+        # Where some doses are marked as missed, the note is about those.
+        noted = None if entry.missed or rate is not None else note_doubt(entry.note or "")
         return Dose(
             time=time,
             amount_mg=amount,
@@ -86,7 +89,7 @@ class DoseReader:
             route=route or ("iv" if self.drug in INFUSED else None),
             interval_h=self._positive(entry.every, "h", f"{where}.every"),
             running=running,
-            doubt=None if entry.given else entry.doubt or None,
+            doubt=None if entry.given else entry.doubt or noted,
             confirmed=entry.confirmed,
             note=entry.note or None,
             entry=index,

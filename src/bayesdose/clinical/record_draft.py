@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
 from bayesdose.clinical.record_file import MAX_ENTRIES
@@ -24,6 +25,8 @@ class Imported:
     document: Entry = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
     places: dict[str, str] = field(default_factory=dict)
+    # The first session, where the patient's dialysis is known only from dated sessions.
+    dialysis_from: datetime | None = None
 
     def add(self, kind: str, entry: Entry, place: str) -> None:
         entries = self.document.setdefault(kind, [])

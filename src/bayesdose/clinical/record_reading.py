@@ -65,6 +65,10 @@ def read_record(
         record = build_record(imported.document, where, now)
     except InputError as error:
         raise _at_source(error, imported, where) from None
+    if (session := imported.dialysis_from) and session > record.now:
+        message = "A dialysis session after {} is not used. The advice does not hold beyond it."
+        imported.tell("after_now", message.format(record.show(record.now)))
+        record = replace(record, patient=replace(record.patient, dialysis="none"))
     return replace(record, findings=(*imported.findings, *record.findings))
 
 
@@ -132,12 +136,12 @@ def _import(
 
 def _from_rows(content: bytes | str, where: str, drug: str | None, patient: str | None) -> Imported:
     from bayesdose.clinical import record_sheet, record_text
-    from bayesdose.tables.cells import read_table, text_table
+    from bayesdose.clinical.record_sheets import read_sheets
+    from bayesdose.tables.cells import read_tables, text_table
 
     if isinstance(content, bytes):
-        return record_sheet.read_sheet(
-            read_table(content, record_sheet.knows, where), drug, patient
-        )
+        tables = read_tables(content, record_sheet.knows, where)
+        return read_sheets(tables, where, drug, patient)
     if not content.strip():
         raise InputError(where, "it is empty", "Give a patient file, a spreadsheet or a bundle")
     if content.lstrip().startswith(("<", "[", "```", "//")):
@@ -149,9 +153,7 @@ def _from_rows(content: bytes | str, where: str, drug: str | None, patient: str 
     if max(content.count("\n"), content.count("\r")) > MAX_LINES:
         raise InputError(where, f"it has over {MAX_LINES:,} lines", "Keep only one course")
     if record_sheet.has_header(content):
-        return record_sheet.read_sheet(
-            text_table(content, record_sheet.knows, where), drug, patient
-        )
+        return read_sheets([text_table(content, record_sheet.knows, where)], where, drug, patient)
     return record_text.read_lines(content, where)
 
 
@@ -185,6 +187,8 @@ def _from_document(
 def _merge(own: Imported, history: Imported, where: str) -> None:
     """The patient file corrects its history: its facts win, as do its doses and levels by time."""
     document = own.document
+    if "dialysis" not in document.get("patient", {}):
+        own.dialysis_from = history.dialysis_from
     for key in ("patient", "covariates"):
         document[key] = history.document.get(key, {}) | document.get(key, {})
     if "now" in history.document:

@@ -13,6 +13,7 @@ from bayesdose.clinical.record_words import (
     FACTS,
     MEASURES,
     NOT_GIVEN,
+    note_doubt,
     role_of,
     split_facts,
 )
@@ -31,7 +32,6 @@ _LABS: tuple[str, ...] = ("creatinine", "weight", "height")
 _TOTAL = re.compile(r"(grand |sub)?totals?:?", re.I)
 _AMOUNT = re.compile(r"\d ?(mg|g|mcg)\b", re.I)
 _ORDERED = re.compile(rf"order|plan|due|schedul|prescri|{NOT_GIVEN.pattern}", re.I)
-_DOUBTFUL = re.compile(r"\b(part|partial|partly|stopped|interrupted|extravasat\w*|error)\b", re.I)
 
 
 def knows(heading: str) -> bool:
@@ -50,21 +50,13 @@ def has_header(text: str) -> bool:
     return False
 
 
-def read_sheet(table: Table, drug: str | None = None, patient_id: str | None = None) -> Imported:
-    return _Sheet(table).read(drug, patient_id)
+class Sheet:
+    """Adds its rows to `imported`, which the sheets of a workbook share."""
 
-
-class _Sheet:
-    def __init__(self, table: Table) -> None:
-        self.table, self.imported = table, Imported()
+    def __init__(self, table: Table, imported: Imported) -> None:
+        self.table, self.imported = table, imported
         self.columns = [role_of(heading) for heading in table.header]
         roles = {role for role, _ in self.columns}
-        if not roles & TIME_ROLES or not roles & {*MEASURES.values(), "rate", "value"}:
-            raise InputError(
-                table.where,
-                f"it has no header with a time and a dose or level (found: {some(table.header)})",
-                "Head the columns, for example, Date, Time, Dose (mg), Over (h), Level (mg/L)",
-            )
         if len(table.rows) > MAX_ROWS:
             raise InputError(table.where, f"it has over {MAX_ROWS:,} rows", "Keep only one course")
         records = [(n, cells) for n, cells in table.records() if not _TOTAL.fullmatch(cells[0])]
@@ -74,7 +66,7 @@ class _Sheet:
         self.cells = CellReader(self.rows.values(), roles, table.decimal)
         self.labs: list[tuple[datetime, dict[str, str], str, bool]] = []
 
-    def read(self, drug: str | None, patient_id: str | None) -> Imported:
+    def read(self, drug: str | None, patient_id: str | None) -> None:
         table, imported = self.table, self.imported
         for title in table.titles:
             for fact in (facts := split_facts(title)):
@@ -89,15 +81,13 @@ class _Sheet:
         for number, row in self.rows.items():
             self._read_row(row, table.place(number))
         self._add_labs()
-        self._ask_about_dialysis()
         unknown = [
             name for name, (role, _) in zip(table.header, self.columns, strict=True) if not role
         ]
         if unread := set(filter(None, unknown)):
             imported.tell("columns_not_read", f"These columns are not read: {some(unread)}.")
-        return imported
 
-    def _ask_about_dialysis(self) -> None:
+    def ask_about_dialysis(self) -> None:
         """Silence means no dialysis, which a sheet that mentions it must not be taken to mean."""
         notes = (row["note"].text for row in self.rows.values() if "note" in row)
         headings = (name for name in self.table.header if not knows(name))
@@ -259,8 +249,8 @@ class _Sheet:
         note = row["note"].text if "note" in row else ""
         if self._missed(row):
             entry["missed"] = True
-        elif NOT_GIVEN.search(note) or _DOUBTFUL.search(note):
-            entry["doubt"] = f"its note says {quoted(note)}"
+        elif doubt := note_doubt(note):
+            entry["doubt"] = doubt
         elif "kind" in row and _ORDERED.search(row["kind"].text):
             entry["doubt"] = f"its type is {quoted(row['kind'].text)}"
         elif "status" in row and row["status"].text.lower() not in _DONE + YES:

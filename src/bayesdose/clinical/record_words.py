@@ -5,6 +5,7 @@ import unicodedata
 from itertools import zip_longest
 
 from bayesdose.clinical.drugs import drugs_named
+from bayesdose.tables.numbers import quoted
 from bayesdose.tables.table import split_heading
 from bayesdose.units import convertible
 
@@ -88,6 +89,13 @@ NOT_GIVEN = re.compile(
     r"|not[ _-](given|done|administered))\b",
     re.IGNORECASE,
 )
+_DOUBTFUL = re.compile(r"\b(part|partial|partly|stopped|interrupted|extravasat\w*|error)\b", re.I)
+
+
+def note_doubt(note: str) -> str | None:
+    """Return the doubt that a dose's note casts on its having been given in full."""
+    doubtful = NOT_GIVEN.search(note) or _DOUBTFUL.search(note)
+    return f"its note says {quoted(note)}" if doubtful else None
 
 
 def role_of(heading: str) -> tuple[str | None, str | None]:

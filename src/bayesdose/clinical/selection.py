@@ -8,7 +8,7 @@ from bayesdose.clinical.drugs import drug_name
 from bayesdose.clinical.history import missing_error
 from bayesdose.clinical.quantities import Course
 from bayesdose.clinical.record import Record
-from bayesdose.errors import InputError, suggest
+from bayesdose.errors import InputError
 from bayesdose.findings import Finding
 from bayesdose.model.definition import Model
 from bayesdose.model.library import library_drugs, library_models
@@ -83,8 +83,8 @@ def select_models(record: Record, named: Sequence[Model] | None = None) -> Selec
 def _library(drug: str) -> Sequence[Model]:
     models = [model for model in library_models(drug) if model.drug == drug]
     if not models:
-        other = "For another drug, name your own model (option: --model)"
-        remedy = f"{suggest(drug, library_drugs())}. {other}"
+        # The nearest name is not offered: that of tobramycin or daptomycin would be vancomycin.
+        remedy = f"Name your own model (option: --model). It has: {', '.join(library_drugs())}"
         raise InputError("Patient file, drug", f"the library has no model of {drug}", remedy)
     if not any(model.advice and model.evidence == _TRUSTED for model in models):
         usable = ", ".join(model.name for model in models if model.advice)
@@ -152,4 +152,4 @@ def _refusal(candidates: Sequence[Model], verdicts: Sequence[Verdict], named: bo
     if named and not any(model.advice for model in candidates):
         return Finding("model_barred", "stop", reasons)
     remedy = "" if named else " If you have a model that does, name it (option: --model)."
-    return Finding("outside_population", "stop", f"No model covers this patient.{remedy} {reasons}")
+    return Finding("outside_population", "stop", f"No model covers this patient. {reasons}{remedy}")

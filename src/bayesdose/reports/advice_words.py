@@ -175,16 +175,28 @@ def regimen_table(options: Sequence[Option], title: str | None = None) -> Table:
     return Table(header, rows, title)
 
 
+def footnoted(table: Table) -> tuple[Table, list[str]]:
+    """Fit a table of regimens into 80 columns, by moving all after the start's time to notes."""
+    rows, notes = [], dict[str, int]()
+    for *cells, begins, remarks in table.rows:
+        time, _, how = begins.partition(", ")
+        if note := "; ".join(filter(None, (remarks, how))):
+            time += f" [{notes.setdefault(note, len(notes) + 1)}]"
+        rows.append((*cells, time))
+    lines = [f"[{mark}] {note}" for note, mark in notes.items()]
+    return Table(table.header[:-1], rows, table.title), lines
+
+
 def leading(advice: Advice, count: int = 5) -> list[Option]:
     """Return the best few regimens, with the current one beside them."""
     shown = list(advice.regimens[:count])
     return [*shown, advice.current] if advice.current and advice.current not in shown else shown
 
 
-def level_table(levels: Sequence[LevelFit]) -> Table:
+def level_table(levels: Sequence[LevelFit], brief: bool = False) -> Table:
     rows = [
         (
-            clock(level.time),
+            (short_clock if brief else clock)(level.time),
             f"{('', '<', '>')[level.censor]}{level.value:.4g} {level.unit}",
             "no earlier dose" if level.since_dose_h is None else f"{level.since_dose_h:.1f} h",
             interval(level.population) if level.population else "",

@@ -11,7 +11,7 @@ from bayesdose.errors import InputError
 from bayesdose.tables.delimited import read_delimited
 from bayesdose.tables.table import Knows, Table, TextColumn, check_size, heading
 from bayesdose.tables.text import decode, read_bytes
-from bayesdose.tables.workbook import SIGNATURES, cell_text, read_workbook
+from bayesdose.tables.workbook import SIGNATURES, cell_text, read_every_sheet, read_workbook
 
 
 def read_table(source: Any, knows: Knows, where: str | None = None) -> Table:
@@ -37,6 +37,13 @@ def read_table(source: Any, knows: Knows, where: str | None = None) -> Table:
 
     read = read_parquet if isinstance(source, bytes) else read_frame
     return _tidy(read(source, where))
+
+
+def read_tables(data: bytes, knows: Knows, where: str) -> list[Table]:
+    """Read each visible sheet of a workbook, or the one table of any other file."""
+    if not data.startswith(SIGNATURES):
+        return [read_table(data, knows, where)]
+    return [_tidy(table) for table in read_every_sheet(data, knows, where) if any(table.header)]
 
 
 def text_table(text: str, knows: Knows, where: str = "The table") -> Table:

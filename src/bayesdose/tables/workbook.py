@@ -54,21 +54,31 @@ def cell_text(value: Any) -> str:
 
 def read_workbook(data: bytes, knows: Knows, where: str) -> Table:
     """Read the visible sheet that has the headings."""
-    sheets, found = _sheets(data, where), {}
-    for name, rows in sheets.items():
-        top = [list(map(cell_text, row)) for row in rows[:HEADER_ROWS]]
-        found[name] = (*find_header(top, knows), top)
-    if not found:
-        raise InputError(where, "the workbook is empty", "Give a header row, and then the data")
-    name = max(found, key=lambda each: found[each][0])
-    known, index, top = found[name]
+    sheets = _sheets(data, where)
+    known = {name: find_header(_top(rows), knows)[0] for name, rows in sheets.items()}
+    name = max(known, key=known.__getitem__)
     # A sheet of doses and a sheet of levels would otherwise be read as one of the two.
-    if len(rivals := [each for each in found if found[each][0] >= max(2, known / 2)]) > 1:
+    if len(rivals := [each for each in known if known[each] >= max(2, known[name] / 2)]) > 1:
         raise InputError(
             where,
             f"more than one sheet looks like the table ({', '.join(rivals[:5])})",
             "Put all the rows on one sheet, and hide or delete the others",
         )
+    return _table(sheets, name, knows, where)
+
+
+def read_every_sheet(data: bytes, knows: Knows, where: str) -> list[Table]:
+    sheets = _sheets(data, where)
+    return [_table(sheets, name, knows, where) for name in sheets]
+
+
+def _top(rows: list[list[Any]]) -> list[list[str]]:
+    return [list(map(cell_text, row)) for row in rows[:HEADER_ROWS]]
+
+
+def _table(sheets: dict[str, list[list[Any]]], name: str, knows: Knows, where: str) -> Table:
+    top = _top(sheets[name])
+    index = find_header(top, knows)[1]
     body = sheets[name][index + 1 :]
     check_size(where, len(body), len(top[index]))
     return Table(
@@ -106,6 +116,8 @@ def _sheets(data: bytes, where: str) -> dict[str, list[list[Any]]]:
     # A panic in the library's Rust code is not an Exception.
     except BaseException:
         raise _unreadable(where) from None
+    if not any(sheets.values()):
+        raise InputError(where, "the workbook is empty", "Give a header row, and then the data")
     return {name: rows for name, rows in sheets.items() if rows}
 
 

@@ -91,8 +91,9 @@ def test_a_declared_range_is_a_limit_and_the_values_seen_are_a_warning(record, m
 def test_drugs_and_models_that_cannot_be_used(record, model):
     with pytest.raises(InputError, match=r"--model.*amikacin-burdet-2015"):
         assess(record(drug="amikacin"))
-    with pytest.raises(InputError, match="'vancomycin'"):
-        assess(record(drug="vancomicin"))
+    with pytest.raises(InputError, match=r"It has: .*vancomycin") as refusal:
+        assess(record(drug="tobramycin"))
+    assert "meant" not in str(refusal.value)
     with pytest.raises(InputError, match="model of gentamicin"):
         assess(record(), [library_model("gentamicin-rosario-1998")])
     barred = assess(record(), [model(advice=False, reason="it is incomplete")])
@@ -164,7 +165,7 @@ def test_an_impossible_value_declines(record, keys):
         (level("09 07:00", include=True), {"level_before_first_dose": "stop"}),
         (level("09 07:00", "<4 mg/L"), {}),
         (level("10 07:00", "0 mg/L"), {"level_of_zero": "stop"}),
-        (level("10 07:00", "10000 mg/L", exclude="a slip"), {}),
+        (level("10 07:00", "10000 mg/L", exclude="a slip"), {"level_high": "warning"}),
         ({"levels": level("10 07:00")["levels"] * 2}, {"duplicate_level": "warning"}),
         (level("10 08:30") | {"doses": [{"time": "2026-02-09 08:00", "rate": "80 mg/h"}]}, {}),
         (doses(("08:00", {}), ("08:05", {})), {"duplicate_dose": "stop"}),
@@ -182,7 +183,10 @@ def test_an_impossible_value_declines(record, keys):
         ({"labs": [{"time": "2025-01-01 08:00", "weight": "72 kg"}]}, {"weight_old": "warning"}),
         ({"patient": {"weight": "180 kg"}}, {"unusual_value": "warning"}),
         ({"patient": {"other_drugs": "Piperacillin-tazobactam"}}, {"nephrotoxin": "note"}),
-        ({"now": "2026-03-01 08:00"}, {"stale_record": "warning", "creatinine_old": "warning"}),
+        (
+            {"now": "2026-03-01 08:00"},
+            dict.fromkeys(("stale_record", "creatinine_old", "level_old"), "warning"),
+        ),
     ],
 )
 def test_record_checks(record, keys, expected):

@@ -273,6 +273,14 @@ def test_a_dialysis_session_declines_advice(parts):
     }
     assert "dialysis" in found_codes(read(parts | {"x": session}))
     assert "dialysis" not in found_codes(read(parts | {"x": session | {"status": "not-done"}}))
+    for performed, counts in (
+        ({"performedDateTime": "2026-02-10T09:00:00Z"}, True),
+        ({"performedDateTime": "2026-02-11"}, True),
+        ({"performedDateTime": "2026-02-13"}, False),
+        ({"performedPeriod": {"start": "2026-02-12T09:00:00Z"}}, False),
+    ):
+        found = found_codes(read(parts | {"x": session | performed}))
+        assert ("dialysis" in found, "after_now" in found) == (counts, not counts)
 
 
 @pytest.mark.parametrize(

@@ -3,13 +3,15 @@
 import json
 import math
 import re
+import shutil
 import sys
+import textwrap
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
-from bayesdose.findings import Finding
+from bayesdose.findings import Finding, gravest_first
 from bayesdose.plain import plain
 
 if TYPE_CHECKING:
@@ -19,6 +21,7 @@ BAD_INPUT = 2
 NO_ANSWER = 3
 
 _SECONDS_BETWEEN_LOG_LINES = 10
+_WIDEST_PROSE = 100
 # A terminal would obey these, so a name in a file could rewrite the dose on the screen.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _NUMERIC = re.compile(r"[-+<>]?\.?\d[^A-Za-z]*(e[-+]?\d+)?|-?")
@@ -34,19 +37,28 @@ def print_text(text: str = "") -> None:
     print(_printable(text))
 
 
+def print_prose(text: str, indent: str = "") -> None:
+    """On a terminal, break lines between words, and never between a number and what follows it."""
+    print(_wrapped(indent + _printable(text), indent + "  ", sys.stdout))
+
+
 def print_error(message: str) -> None:
     print(f"Error: {_printable(message)}", file=sys.stderr)
 
 
 def print_findings(findings: Iterable[Finding], *, stderr: bool = False) -> None:
     """Print the gravest first. Use `stderr` where standard output is a CSV."""
-    for finding in sorted(findings, key=lambda f: ("stop", "warning", "note").index(f.severity)):
+    stream = sys.stderr if stderr else sys.stdout
+    for finding in gravest_first(findings):
         line = f"{finding.severity.capitalize()}: {_printable(finding.message)}"
-        print(line, file=sys.stderr if stderr else sys.stdout)
+        print(_wrapped(line, "  ", stream), file=stream)
 
 
 def print_table(
-    header: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None
+    header: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    title: str | None = None,
+    notes: Iterable[str] = (),
 ) -> None:
     """Floats get four significant digits, and None is blank. No cell is ever cut short."""
     from rich import box
@@ -71,8 +83,11 @@ def print_table(
     with console.capture() as captured:
         console.print(table)
     if title:
-        print_text(title)
-    print("\n".join(line.rstrip() for line in captured.get().splitlines()), end="\n\n")
+        print_prose(title)
+    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+    for note in notes:
+        print_prose(note)
+    print()
 
 
 @contextmanager
@@ -110,6 +125,19 @@ def _console(stderr: bool = False) -> "Console":
 
     width = None if (sys.stderr if stderr else sys.stdout).isatty() else 160
     return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
+
+
+def _wrapped(text: str, indent: str, stream: TextIO) -> str:
+    if not stream.isatty():
+        return text
+    lines = textwrap.fill(
+        re.sub(r"(?<=\d) ", "\xa0", text),
+        min(shutil.get_terminal_size().columns, _WIDEST_PROSE),
+        subsequent_indent=indent,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+    return lines.replace("\xa0", " ")
 
 
 def _printable(text: str) -> str:

@@ -31,7 +31,7 @@ from bayesdose.dosing.ranking import order, summaries
 from bayesdose.dosing.regimens import Regimen
 from bayesdose.dosing.targets import AUC24
 from bayesdose.errors import InputError, NoAnswerError
-from bayesdose.findings import Finding
+from bayesdose.findings import Finding, gravest_first
 from bayesdose.individual.strength import StrengthLike, parse_strength
 from bayesdose.model.definition import Model
 from bayesdose.plain import plain
@@ -180,6 +180,7 @@ def _ranked(advice: Advice, bedside: Bedside) -> Advice:
         advice,
         [
             *review.ranking_findings(regimens, current, formulary),
+            *review.order_findings(advice.record, regimens[0], current),
             *disagreement,
             *check_findings,
             *review.cross_check_findings(check, _modelled_auc24(estimate, check)),
@@ -221,7 +222,4 @@ def _assumptions(advice: Advice, estimate: Estimate) -> Iterator[str]:
 
 
 def _with(advice: Advice, findings: Iterable[Finding], **changes: Any) -> Advice:
-    gravity = ("stop", "warning", "note").index
-    every = dict.fromkeys([*advice.findings, *findings])
-    ordered = tuple(sorted(every, key=lambda finding: gravity(finding.severity)))
-    return replace(advice, findings=ordered, **changes)
+    return replace(advice, findings=gravest_first([*advice.findings, *findings]), **changes)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
 
 from bayesdose.arrays import Floats
@@ -12,6 +12,7 @@ from bayesdose.clinical.advice.estimate import Estimate
 from bayesdose.clinical.advice.next_level import next_level
 from bayesdose.clinical.advice.results import Curve, NextLevel, Option, Schedule
 from bayesdose.clinical.advice.schedule import clock_times, make_schedule
+from bayesdose.clinical.kidney import creatinine_rising
 from bayesdose.clinical.protocol import Protocol
 from bayesdose.clinical.protocol_file import LONGEST_INTERVAL_H, SHORTEST_INTERVAL_H
 from bayesdose.clinical.protocol_targets import auc_unit_words
@@ -25,6 +26,7 @@ from bayesdose.model.definition import Model
 from bayesdose.tables.clock import to_utc
 
 _MAX_MG = 1e7
+_ON_BOARD = timedelta(days=3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,13 +162,19 @@ class Bedside:
     @cached_property
     def _starter(self) -> starting.Starter:
         outlook, protocol = self.estimate.outlook_of(starting.DRAWS), self.protocol
+        record, formulary = self.estimate.record, self.formulary
+        recent = any(record.now - dose.end < _ON_BOARD for dose in record.given)
+        if recent and creatinine_rising(record):
+            # The estimate lags behind failing kidneys, so it would top up a level that is rising.
+            formulary = replace(formulary, loads_mg=())
         return starting.Starter(
-            outlook, self.formulary, protocol.target, protocol.cautions, self.current
+            outlook, formulary, protocol.target, protocol.cautions, self.current
         )
 
     def _course(self, option: Option) -> Course:
         start_h = max(self.estimate.hours(option.next_dose), self.estimate.outlook.now_h)
-        return Course(option.regimen, start_h, option.load_mg, option.load_over_h or 0.0)
+        over_h = option.load_over_h or 0.0
+        return Course(option.regimen, start_h, option.load_mg, over_h, option.pause_h)
 
     def _moment(self, time: datetime) -> datetime:
         """A time without a zone is on the ward's clock."""

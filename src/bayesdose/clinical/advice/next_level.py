@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesdose.clinical.advice.estimate import Estimate
 from bayesdose.clinical.advice.results import NextLevel
+from bayesdose.clinical.checks_doubts import high_level
 from bayesdose.clinical.kidney import creatinine_trend
 from bayesdose.clinical.protocol import Sampling
 from bayesdose.dosing import sampling_time
@@ -24,14 +25,13 @@ def next_level(estimate: Estimate, course: Course, p_best: float) -> NextLevel |
     """`p_best` is the best chance of any regimen without a further level."""
     outlook, sampling = estimate.sketch, estimate.protocol.sampling
     trend = creatinine_trend(estimate.record)
-    # A level cannot wait while the kidneys are changing, or while doses are being held.
-    urgent = bool(trend and trend.rising)
+    high = high_level(estimate.record) is not None
+    # A level cannot wait while the kidneys are changing, or after a very high one.
+    urgent = high or bool(trend and trend.rising)
     end_h = outlook.now_h + min(sampling.within_h, DAY_H if urgent else np.inf)
     if course.regimen.interval_h > _WEEKLY_H and not urgent:
         # With doses weeks apart, the level that matters is the one before the next.
         end_h = max(end_h, course.start_h + (course.start_h < end_h) * course.regimen.interval_h)
-    if course.pause_h >= estimate.formulary.pause_step_h:
-        end_h = min(end_h, course.start_h)
     end_h = min(end_h, max(estimate.doses_end_h, outlook.now_h + DAY_H / 2))
     plan = course.doses(min(end_h + DAY_H, estimate.doses_end_h))
     doses = [*outlook.given[-10:], *plan]
@@ -42,6 +42,11 @@ def next_level(estimate: Estimate, course: Course, p_best: float) -> NextLevel |
     ]
     if not times_h:
         return None
+    held = course.pause_h >= estimate.formulary.pause_step_h
+    sooner_h = [time_h for time_h in times_h if time_h <= course.start_h]
+    if sooner_h and (held or high or (trend and trend.stage)):
+        # It decides whether the next dose is given, so it comes first if the ward's hours allow.
+        times_h, end_h = sooner_h, min(end_h, course.start_h)
     p_without, chances = sampling_time.expected_chances(
         outlook, plan, np.array(times_h), estimate.formulary.regimens(), estimate.protocol.target
     )

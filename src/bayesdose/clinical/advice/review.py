@@ -9,7 +9,8 @@ import numpy as np
 from bayesdose.clinical.advice.estimate import Estimate
 from bayesdose.clinical.advice.results import ModelUse, Option, Surprise, TwoLevel
 from bayesdose.clinical.advice.surprises import FAULTS
-from bayesdose.clinical.record import show_time
+from bayesdose.clinical.kidney import creatinine_rising
+from bayesdose.clinical.record import HOUR, Record, show_time
 from bayesdose.clinical.selection import Verdict
 from bayesdose.dosing.ranking import Score, judge, order
 from bayesdose.dosing.regimens import Formulary, Regimen
@@ -23,6 +24,7 @@ from bayesdose.summary import Summary
 _HAS_A_SAY = 0.1
 _DISSENT = 0.1
 _TWO_LEVEL_RATIO = 1.25
+_OVERDUE_H = 1.0
 _CONFLICTS = ("prior_conflict", "gross_conflict")
 
 
@@ -137,6 +139,26 @@ def ranking_findings(
     if not np.isfinite(best.auc24.mean):
         message = f"On {best.regimen} the level may rise without limit. Those draws count as above."
         yield Finding("no_steady_state", "warning", message)
+
+
+def order_findings(record: Record, best: Option, current: Option | None) -> Iterator[Finding]:
+    if current is None:
+        return
+    if creatinine_rising(record) and best.daily_mg > current.daily_mg:
+        yield Finding(
+            "raised_despite_creatinine",
+            "warning",
+            f"{best.regimen} is more than the current order, although creatinine is rising. "
+            "Raise the dose only on a new level.",
+        )
+    due = record.doses[-1].time + current.interval_h * HOUR
+    if not current.continuous and (record.now - due) / HOUR > _OVERDUE_H:
+        yield Finding(
+            "dose_overdue",
+            "warning",
+            f"A dose was due at {record.show(due)}, and the record has none. The advice takes it "
+            "as not given. If it was given, add it before you act: it changes the next dose.",
+        )
 
 
 def _out_of_reach(best: Option, options: Sequence[Option]) -> Iterator[Finding]:

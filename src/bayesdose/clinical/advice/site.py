@@ -17,7 +17,9 @@ _ASSUMED_MIC_MG_L = 1.0
 
 
 def default_protocol(record: Record) -> Protocol:
-    return protocol_for_age(record.drug, record.patient.age_years)
+    """An adult whose vancomycin is running as a continuous infusion stays on one."""
+    running = any(dose.continuous and dose.end >= record.now for dose in record.given)
+    return protocol_for_age(record.drug, record.patient.age_years, continuous=running)
 
 
 def protocol_for(record: Record, protocol: Protocol | None) -> Protocol:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from datetime import date, datetime
+from datetime import date, datetime, time, timedelta, timezone
 from typing import Any
 
 from bayesdose.clinical.drugs import INFUSED, NEPHROTOXINS
@@ -15,6 +15,7 @@ from bayesdose.clinical.record_words import DIALYSIS_WORDS
 from bayesdose.errors import InputError
 
 _CLINICAL = ("MedicationAdministration", "MedicationRequest", "Observation", "Procedure")
+_EARLIEST_ZONE = timezone(timedelta(hours=14))
 _CONTINUOUS = re.compile(r"continuous|peritoneal|crrt|cvvh", re.I)
 
 
@@ -53,9 +54,9 @@ def read_bundle(
     for resource, measure in results.items():
         if measure == drug or measure in codes.MEASURES.values():
             add_result(bundle, resource, measure, imported)
-    for resource in own:
-        if resource.kind == "Procedure":
-            _dialysis(resource, imported)
+    sessions = [each for each in own if each.kind == "Procedure" and _dialysis(each, imported)]
+    starts = [_began(each) for each in sessions]
+    imported.dialysis_from = min(filter(None, starts)) if starts and all(starts) else None
     if timezone is None:
         _zone_from_offsets(imported)
     return imported
@@ -158,24 +159,35 @@ def _other_products(given: list[Product], drug: str | None, where: str, imported
         imported.state("patient.other_drugs", toxic, where)
 
 
-def _dialysis(procedure: Resource, imported: Imported) -> None:
-    """Any session in the bundle counts. A patient file may overrule one that is long past."""
+def _began(procedure: Resource) -> datetime | None:
+    period = procedure.value.performedPeriod
+    start = period.start if period else procedure.value.performedDateTime
+    if isinstance(start, datetime):
+        return start if start.tzinfo else None
+    # A date alone is taken at the first instant at which it is that date anywhere.
+    return datetime.combine(start, time(), _EARLIEST_ZONE) if isinstance(start, date) else None
+
+
+def _dialysis(procedure: Resource, imported: Imported) -> bool:
+    """Any session up to now counts. A patient file may overrule one that is long past."""
     text = str(procedure.raw.get("code"))
     if not DIALYSIS_WORDS.search(text) and not any(code in text for code in codes.DIALYSIS):
-        return
+        return False
     value = procedure.value
     name, coded = concept_text(value.code), set(concept_codes(value.code, codes.SNOMED))
     done = value.status not in ("not-done", "entered-in-error", "preparation")
     if done and (coded & codes.DIALYSIS or DIALYSIS_WORDS.search(name)):
         continuous = _CONTINUOUS.search(name) or coded & {"71192002", "714749008"}
         imported.document["patient"]["dialysis"] = "continuous" if continuous else "intermittent"
+        return True
+    return False
 
 
 def _zone_from_offsets(imported: Imported) -> None:
     """FHIR times carry an offset but no zone. The latest offset serves for showing clock times."""
     entries = (entry for kind in LISTS for entry in imported.document.get(kind, []))
     times = (datetime.fromisoformat(entry["time"]) for entry in entries)
-    latest = max((time for time in times if time.tzinfo), default=None)
+    latest = max((each for each in times if each.tzinfo), default=None)
     imported.document["timezone"] = zone = f"UTC{latest:%z}" if latest else "UTC"
     message = f"Clock times are shown in {zone}. Name the ward's time zone to follow its clocks."
     imported.tell("timezone_assumed", message, "note")

@@ -1,0 +1,94 @@
+"""Records that must never get a bland answer."""
+
+import pytest
+
+from bayesdose import dose
+from bayesdose.clinical.checks import check_record
+from bayesdose.clinical.kidney import creatinine_trend
+from bayesdose.clinical.record_reading import read_record
+from tests.dosing.patients import MAN, at, codes, given, hours, level, record
+
+SERIES = [given(0, 1000, every=12, count=5)]
+
+
+def checked(*args, **keys):
+    return {f.code: f.severity for f in check_record(read_record(record(*args, **keys)))}
+
+
+@pytest.mark.parametrize("keys", [{}, {"include": True}, {"exclude": "it looks odd"}])
+def test_a_very_high_level_is_reported_and_repeated_before_the_next_dose(keys):
+    advice = dose(record(50, [given(0, 1750, 12, 5, 2)], [level(47.5, 45, **keys)], 2.5))
+    assert "level_high" in codes(advice, "warning")
+    assert advice.next_level.time <= advice.best.next_dose
+    assert hours(advice.next_level.time) <= 50 + 24
+
+
+def test_only_a_later_sound_level_clears_a_high_one():
+    high = level(23.5, ">50")
+    assert "level_high" in checked(50, SERIES, [high, level(47.5, 15, exclude="clotted")])
+    assert "level_high" not in checked(50, SERIES, [high, level(47.5, 15)])
+    assert "level_high" not in checked(50, SERIES, [level(47.5, 40)])
+
+
+def test_a_held_drug_has_its_level_before_it_is_given_again():
+    running = [given(0, 1500, over=1.5), {"time": at(2), "rate": "150 mg/h"}]
+    advice = dose(record(50, running, [level(47.5, 38)], 1.5))
+    assert advice.protocol.name == "vancomycin-continuous" and advice.best.continuous
+    assert "hold" in codes(advice) and advice.next_level.time <= advice.best.next_dose
+
+
+def test_rising_creatinine_gets_no_top_up_and_no_silent_increase():
+    young, weak = MAN | {"age": "25 years"}, [given(0, 500, every=12, count=5)]
+    advice = dose(record(50, weak, [level(47.5, 4)], [(-1, 0.5), (46, 0.85)], young))
+    assert {"kidney_injury", "raised_despite_creatinine"} <= codes(advice, "warning")
+    assert not any(option.load_mg for option in advice.regimens)
+    assert advice.next_level.time <= advice.best.next_dose
+    assert dose(record(50, creatinine=[(-1, 0.5), (46, 0.85)], patient=young)).best.load_mg
+
+
+@pytest.mark.parametrize(
+    ("keys", "rising"),
+    [
+        ({"creatinine": [(46, 1.6)], "patient": MAN | {"creatinine": "0.7 mg/dL"}}, True),
+        ({"creatinine": [(-200, 0.7), (22, 2.5), (46, 2.6)]}, True),
+        ({"creatinine": [(-200, 0.7), (-1, 3.5), (46, 2.6)]}, False),
+        ({"creatinine": [(-2000, 0.7), (22, 2.5), (46, 2.6)]}, False),
+    ],
+)
+def test_a_rise_from_an_older_or_undated_baseline(keys, rising):
+    trend = creatinine_trend(read_record(record(50, SERIES, **keys)))
+    assert (trend.rising, trend.stage) == (rising, 0)
+    assert ("from 0.7 to" in trend.text) == rising
+
+
+def test_a_dose_that_is_overdue_may_only_be_unrecorded():
+    assert "dose_overdue" in codes(dose(record(64, SERIES)), "warning")
+    held = [given(0, 1000, every=12, count=6, missed=[6])]
+    assert "dose_overdue" not in codes(dose(record(64, held)))
+
+
+@pytest.mark.parametrize(
+    ("doses", "code", "severity"),
+    [
+        ([given(0, 1000, 12, 5, over=60)], "impossible_value", "stop"),
+        ([given(0, 1000, 1.2, 5)], "impossible_value", "stop"),
+        ([given(0, 1000, over=60)], "unusual_dose", "warning"),
+        ([given(0, 1500, over=1.5 / 60)], "unusual_dose", "warning"),
+        ([*SERIES, given(25, 1250, 12, 2)], "duplicate_dose", "stop"),
+        ([given(0, 1000, note="Held by the nurse")], "dose_in_doubt", "stop"),
+        ([given(0, 1000, note="after HD")], "dialysis_in_doubt", "stop"),
+        ([given(0, 1000, 12, 3, note="second one held", missed=[2])], "dose_in_doubt", None),
+        ([given(0, 1000, note="held for an hour", confirmed=True)], "dose_in_doubt", None),
+    ],
+)
+def test_slips_in_the_doses(doses, code, severity):
+    assert checked(50, doses).get(code) == severity
+
+
+def test_remarks_in_free_text():
+    assert "allergy" in checked(patient=MAN | {"allergies": "Vanco (anaphylaxis)"})
+    assert "allergy" not in checked(patient=MAN | {"allergies": "penicillin"})
+    line = MAN | {"indication": "infected haemodialysis line"}
+    assert checked(patient=line)["dialysis_in_doubt"] == "stop"
+    assert not checked(patient=line | {"dialysis": "none"})
+    assert "level_in_doubt" in checked(50, SERIES, [level(47.5, 24, note="drawn from the PICC")])
