@@ -1,7 +1,8 @@
 """How to start a regimen so that it reaches its target sooner: early, after a pause, or loaded.
 
 A pause lets the median level fall to the regimen's trough. A load is the smallest that brings the
-median of the first day or interval up to the target.
+median of the first day or interval up to the target. Once therapy is under way, a regimen that
+meets an AUC target is instead started so that its coming day lies in the middle of that target.
 """
 
 import math
@@ -12,10 +13,11 @@ from functools import cached_property
 import numpy as np
 
 from bayesdose.arrays import Floats
+from bayesdose.dosing.member import Probe
 from bayesdose.dosing.outlook import Outlook
 from bayesdose.dosing.ranking import Score, median
 from bayesdose.dosing.regimens import DAY_H, Course, Formulary, Regimen
-from bayesdose.dosing.targets import TROUGH, Criterion, Measure, Target
+from bayesdose.dosing.targets import AUC24, TROUGH, Criterion, Measure, Target
 
 # Only medians are needed, and the draws are stratified.
 DRAWS = 96
@@ -24,6 +26,10 @@ NEAR = 1.1
 LONGEST_PAUSE_H = 14 * DAY_H
 _LIMIT_STEP_H = 0.25
 _HOPELESS = 0.8
+# A coming day aims just under the middle of an AUC target, since too much does more harm.
+_AIM = 0.98
+# A load, a pause or an early dose must bring the day's AUC this much nearer, on the log scale.
+_WORTH_THE_TROUBLE = 0.04
 
 Medians = dict[Measure, float]
 
@@ -44,8 +50,20 @@ class Starter:
             return [self.within_limit(self.outlook.usual_course(s.regimen)) for s in scores]
         courses = [self.within_limit(self._on_time(score)) for score in scores]
         openings = self._openings(courses)
-        courses = [self._paused(*each) for each in zip(courses, scores, openings, strict=True)]
-        return self._loaded(courses, scores, openings)
+        paused = [self._paused(*each) for each in zip(courses, scores, openings, strict=True)]
+        centred = self._centred(
+            {
+                index: self._starts(courses[index], paused[index], openings[index], score)
+                for index, score in enumerate(scores)
+                if self._can_centre(score, paused[index])
+            }
+        )
+        rest = [index for index in range(len(scores)) if index not in centred]
+        loaded = self._loaded(
+            [paused[i] for i in rest], [scores[i] for i in rest], [openings[i] for i in rest]
+        )
+        chosen = centred | dict(zip(rest, loaded, strict=True))
+        return [chosen[index] for index in range(len(scores))]
 
     def within_limit(self, course: Course) -> Course:
         """Put a course off until the doses already given leave room for it in the daily limit."""
@@ -106,6 +124,72 @@ class Starter:
             if 0 < (value := score.medians[c.measure]) < math.inf
         ]
         return min(ratios, default=1.0) if self._above(score.medians) else max(ratios, default=1.0)
+
+    def _can_centre(self, score: Score, paused: Course) -> bool:
+        """A first load stays the smallest that will do: no level has yet shown who needs more."""
+        (aim, *others), regimen = self.target.criteria, score.regimen
+        return (
+            bool(self.outlook.given)
+            and (aim.measure == AUC24 and not others)
+            and 0 < aim.at_least <= score.medians[AUC24] <= aim.at_most < math.inf
+            and (regimen.interval_h <= DAY_H and not regimen.continuous)
+            and paused.pause_h <= DAY_H
+        )
+
+    @property
+    def _aim(self) -> float:
+        (aim,) = self.target.criteria
+        return _AIM * math.sqrt(aim.at_least * aim.at_most)
+
+    def _starts(
+        self, usual: Course, paused: Course, opening: Medians, score: Score
+    ) -> list[Course]:
+        """Return the ways to start, the plainest first. None doses into a level past caution."""
+        step_h, content = self.formulary.pause_step_h, [self._aim]
+        # A regimen that goes on is left alone near its steady state, or it would be mended daily.
+        if self.current and self.current.same_order(score.regimen):
+            content.append(score.medians[AUC24])
+        # A change to a longer interval can take effect when the next dose was due.
+        due_h = self.outlook.due_h(self.current.interval_h) if self.current else usual.start_h
+        early = (
+            replace(usual, start_h=start_h, pause_h=0.0)
+            for start_h in np.arange(due_h, usual.start_h - _LIMIT_STEP_H, step_h).tolist()
+        )
+        starts = [usual, *filter(self.allows, early)]
+        if opening[AUC24] < (1 - _WORTH_THE_TROUBLE) * min(content):
+            starts += self._loads(usual)
+        elif opening[AUC24] > min(NEAR * max(content), self.target.criteria[0].at_most):
+            pauses_h = np.arange(1, usual.regimen.interval_h // step_h + 1) * step_h
+            starts += [_delayed(usual, pause_h) for pause_h in pauses_h.tolist()]
+        if (caution := _trough_ceiling(self.cautions)) < math.inf and len(starts) > 1:
+            starts = [each for each in starts if self._level(each.start_h) <= caution]
+        return list(dict.fromkeys([*starts, paused] if len(starts) > 1 else [paused]))
+
+    def _centred(self, starts: dict[int, list[Course]]) -> dict[int, Course]:
+        """Choose by the day from the earliest start. No extra drug may overshoot the day after."""
+        tried = [
+            (index, course, min(each.start_h for each in own))
+            for index, own in starts.items()
+            if len(own) > 1
+            for course in own
+        ]
+        chosen = {index: (math.inf, own[0]) for index, own in starts.items()}
+        if tried:
+            plans = [course.doses(from_h + 2 * DAY_H) for _, course, from_h in tried]
+            probes = [
+                tuple(Probe("auc", from_h + day, from_h + day + DAY_H) for day in (0.0, DAY_H))
+                for *_, from_h in tried
+            ]
+            days = median(self.outlook.planned(plans, probes)).tolist()
+            for (index, course, _), (first, second) in zip(tried, days, strict=True):
+                plain = starts[index][0]
+                extra = course.load_mg or course.start_h < plain.start_h
+                if extra and second > self.target.criteria[0].at_most:
+                    continue
+                miss = abs(math.log(first / self._aim)) - _WORTH_THE_TROUBLE * (course is plain)
+                if miss < chosen[index][0]:
+                    chosen[index] = miss, course
+        return {index: course for index, (_, course) in chosen.items()}
 
     def _loaded(
         self, courses: list[Course], scores: Sequence[Score], openings: list[Medians]
