@@ -1,7 +1,7 @@
 """Whether intervals and chances of being on target hold, on 5,000 patients under the true model.
 
 Each has seven irregular infusions of vancomycin and three levels. `validate` checks the intervals
-of the levels. The chances are those of an AUC24 of 400 to 600 on each regimen of the adult protocol.
+of the levels. The chances are those of an AUC24 of 400 to 600 on each 12-hourly regimen.
 """
 
 from functools import partial

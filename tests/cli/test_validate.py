@@ -51,11 +51,10 @@ def test_no_forecast_at_all_is_no_answer(files, tmp_path, capsys):
 
 
 @pytest.mark.slow
-def test_learning_from_a_few_patients_adopts_nothing(files, tmp_path, capsys):
-    events = tmp_path / "events.csv"
-    events.write_text(events.read_text().rpartition("\n")[0])
+def test_learning_from_a_few_patients_adopts_nothing(files, capsys):
     assert run(["learn", *files, "--folds", "2", "--workers", "1"]) == 0
-    assert "at least 20 held-out subjects" in capsys.readouterr().out
+    said = capsys.readouterr().out
+    assert "at least 20 held-out subjects" in said and "no fit has them: <i>bad</i>." in said
 
 
 def test_trial_prints_json_and_writes_its_report(tmp_path, capsys):

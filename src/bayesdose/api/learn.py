@@ -8,7 +8,7 @@ from typing import Any
 from bayesdose.api.resolve import ModelSource, resolve_model
 from bayesdose.api.validate import DRAWS, Validation, back_test
 from bayesdose.defaults import SEED
-from bayesdose.errors import InputError, suggest
+from bayesdose.errors import InputError, NoAnswerError, suggest
 from bayesdose.evaluation.bootstrap import Figure
 from bayesdose.evaluation.validation import learning
 from bayesdose.evaluation.validation.forecasts import Plan
@@ -123,7 +123,11 @@ def learn(
         workers=workers,
         progress=progress,
     )
-    fit = fit_population(local, select(test.events, usable(test.events)), seed=seed)
+    if not test.answered:
+        first = test.problems[0]
+        remedy = f"For subject {first.id}, {first.reason}"
+        raise NoAnswerError("Local learning", "no held-out level could be forecast", remedy)
+    fit = fit_population(local, select(test.events, usable(local, test.events)), seed=seed)
     verdict = learning.verdict(test, fit)
     fit = learning.judged(fit, verdict)
     if out is not None:

@@ -127,10 +127,7 @@ def back_test(
     scored = _output(plan.models, output)
     _check(plan.target, design)
     # What is wrong with one subject alone is left for the forecasts to find, and to report.
-    tables = [
-        read_events(source, model, fitting=fitted, complete=False)
-        for model, fitted in zip(plan.models, refitted, strict=True)
-    ]
+    tables = [read_events(source, model, fitting=False, complete=False) for model in plan.models]
     events = tables[0]
     _check_alike(plan.models, tables)
     asked = (
@@ -142,13 +139,16 @@ def back_test(
         problem = "it has no measured level" + " besides those of the design" * bool(design)
         raise InputError("Event table", problem, "Give levels in column DV, on rows with EVID 0")
     subgroups = groupings(plan.models, tables, source, by)
+    notes = list(_notes(plan.models, tables, refitted, scored))
     if any(refitted):
         # Imported here, since only a refit needs the sampler.
-        from bayesdose.evaluation.validation.refitting import assign_folds, forecast_held_out
+        from bayesdose.evaluation.validation import refitting
 
         folds = len(events.ids) if folds is None else folds
-        fold = assign_folds(events.ids, folds, plan.seed)
-        found = forecast_held_out(plan, tables, asked, fold, refitted, workers, progress)
+        fold = refitting.assign_folds(events.ids, folds, plan.seed)
+        found = refitting.forecast_held_out(plan, tables, asked, fold, refitted, workers, progress)
+        for index in np.flatnonzero(refitted).tolist():
+            notes += refitting.left_out_of_fits(plan.models[index], tables[index])
     else:
         found = forecast_levels(plan, tables, asked, workers, progress)
     return Validation(
@@ -163,7 +163,7 @@ def back_test(
             seed=plan.seed,
         ),
         groupings=tuple(subgroups),
-        notes=tuple(dict.fromkeys(_notes(plan.models, tables, refitted, scored))),
+        notes=tuple(dict.fromkeys(notes)),
         folds=folds,
         design=None if design is None else tuple(design),
     )

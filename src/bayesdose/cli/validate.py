@@ -181,7 +181,7 @@ def learn(
         for table in comparisons(result.validation):
             print_table(table.header, table.rows, table.title)
         print_findings(result.findings)
-    if not (result.fit.converged and result.validation.answered):
+    if not result.fit.converged:
         raise typer.Exit(NO_ANSWER)
 
 

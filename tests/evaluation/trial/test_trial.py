@@ -105,7 +105,7 @@ def test_times_slip_but_the_chart_does_not_and_a_trough_stays_before_its_dose():
     assert [hours(dose.time) for dose in chart.doses] == list(range(0, 14 * 24, 12))
     assert 0.6 < np.std([dose.time_h - 12 * n for n, dose in enumerate(ward.given)]) < 1.4
     troughs = [level.value for level in chart.levels[3:]]
-    assert 0.3 < np.std(troughs) and max(troughs) < 17
+    assert np.std(troughs) > 0.3 and max(troughs) < 17
 
 
 def test_creatinine_lags_behind_the_kidneys():

@@ -23,9 +23,9 @@ def test_changing_any_later_data_leaves_a_forecast_unchanged(make_model, cohort,
     rng, table = np.random.default_rng(seed), cohort(1, seed)
     table.loc[1:, "CRCL"] = rng.choice([NAN, NAN, 45.0, 130.0], 5)
     changed = table.copy()
-    later = changed.TIME >= cut
+    later = cut <= changed.TIME
     changed.loc[later, "CRCL"] = rng.choice([NAN, 20.0, 200.0], later.sum())
-    changed.loc[changed.TIME > cut, ["DV", "AMT"]] *= rng.uniform(0.5, 2)
+    changed.loc[cut < changed.TIME, ["DV", "AMT"]] *= rng.uniform(0.5, 2)
     changed.loc[len(changed)] = [1, 50, 0, 3.0, 15.0]
     before, after = (forecasts(make_model(rule), each).loc[:cut] for each in (table, changed))
     assert len(before) == [3, 23, 34].index(cut) + 1

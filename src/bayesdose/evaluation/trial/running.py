@@ -12,7 +12,7 @@ from bayesdose.clinical.advice.site import dosing_weight
 from bayesdose.clinical.protocol import Protocol
 from bayesdose.clinical.selection import select_models
 from bayesdose.dosing.regimens import DAY_H
-from bayesdose.errors import NoAnswerError
+from bayesdose.errors import InputError, NoAnswerError
 from bayesdose.evaluation.trial import manual, modelled
 from bayesdose.evaluation.trial.patients import Disturbances, VirtualPatient, draw_patient
 from bayesdose.evaluation.trial.rounds import Order, Policy, Round, Sampling, level_times
@@ -132,6 +132,9 @@ def _sets(design: Design, arm: Arm, patient: VirtualPatient) -> list[tuple[Model
     models = arm.vary(
         tuple(each for each in chosen if arm.models or each.name != design.truth.name)
     )
+    if chosen and not models and design.protocol.drug != manual.DRUG:
+        problem = f"no default model but the true one covers adults on {design.protocol.drug}"
+        raise InputError("Trial", problem, "Name the models to dose with (option: --model)")
     if arm.policy in ONE_MODEL:
         return [(each,) for each in models] or [()]
     # Named models are judged anew on each round, so one may leave as the kidneys change.

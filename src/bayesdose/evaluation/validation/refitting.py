@@ -2,13 +2,14 @@
 
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from bayesdose.arrays import Ints
+from bayesdose.engine.simulator import Simulator
 from bayesdose.errors import InputError
 from bayesdose.evaluation.validation.forecasts import (
     COLUMNS,
@@ -22,8 +23,10 @@ from bayesdose.evaluation.validation.forecasts import (
 from bayesdose.evaluation.validation.questions import Questions
 from bayesdose.events.build import select
 from bayesdose.events.table import Events
+from bayesdose.findings import Finding
 from bayesdose.model.definition import Model, Parameter, Prior
 from bayesdose.model.distributions import support
+from bayesdose.model.matrices import root
 from bayesdose.parallel import Progress, Workers, map_ordered
 from bayesdose.population.fitting import fit_population
 
@@ -31,6 +34,8 @@ from bayesdose.population.fitting import fit_population
 MOST_FOLDS = 500
 # The SD of a local prior on the log scale: a site is expected within about 60% of the paper.
 SPREAD = 0.25
+_ATTEMPTS = 64
+_NAMED = 10
 
 
 def assign_folds(ids: Sequence[str], folds: int, seed: int) -> Ints:
@@ -43,10 +48,28 @@ def assign_folds(ids: Sequence[str], folds: int, seed: int) -> Ints:
     return np.argsort(np.argsort(keys)) % folds
 
 
-def usable(events: Events) -> Ints:
-    """Return the subjects who have every covariate."""
-    lacking = np.bincount(events.subject, np.isnan(events.covariates).any(axis=1))
-    return np.flatnonzero(lacking == 0)
+def usable(model: Model, events: Events) -> Ints:
+    """Return the subjects who can be fitted: the model allows for their covariates and levels."""
+    subjects = np.flatnonzero(np.bincount(events.subject, np.isnan(events.covariates).any(1)) == 0)
+    if not len(subjects):
+        return subjects
+    simulator, rng = Simulator(model, select(events, subjects)), np.random.default_rng(0)
+    left = np.arange(len(subjects))
+    # The typical patient is tried first. A lag may rule out an early level for them alone.
+    for attempt in range(_ATTEMPTS):
+        effects = simulator.draw_effects(left, root(model.covariance), rng) * bool(attempt)
+        left = left[~np.isfinite(simulator.log_likelihood(left, model.values, effects).value)]
+        if not len(left):
+            break
+    return np.delete(subjects, left)
+
+
+def left_out_of_fits(model: Model, events: Events) -> Iterator[Finding]:
+    if len(unfit := np.delete(np.arange(len(events.ids)), usable(model, events))):
+        named = ", ".join(events.ids[subject] for subject in unfit[:_NAMED].tolist())
+        more = f" and {len(unfit) - _NAMED:,} more" * (len(unfit) > _NAMED)
+        message = f"{model.name} cannot account for these subjects, so no fit has them"
+        yield Finding("subjects_not_fitted", "warning", f"{message}: {named}{more}.")
 
 
 def forecast_held_out(
@@ -74,8 +97,10 @@ def _hold_out(
 ) -> Forecasts:
     asked, models = questions.part(fold[questions.subject] == left_out), list(plan.models)
     for index in np.flatnonzero(refitted).tolist():
-        subjects = usable(tables[index])
-        others = select(tables[index], subjects[fold[subjects] != left_out])
+        subjects = usable(models[index], tables[index])
+        if not len(subjects := subjects[fold[subjects] != left_out]):
+            return _unanswered(plan, tables[0], asked, models[index])
+        others = select(tables[index], subjects)
         fit = fit_population(models[index], others, seed=plan.seed, cores=1)
         if not fit.converged:
             return _unanswered(plan, tables[0], asked, models[index])
