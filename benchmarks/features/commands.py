@@ -34,6 +34,7 @@ def commands(scene: Scene) -> dict[str, tuple[object, ...]]:
         ),
         "compare two fits": ("compare", fit, fit),
         "validate": ("validate", VANCOMYCIN, scene.cohort),
+        "learn": ("learn", VANCOMYCIN, scene.study, "--out", scene.folder / "learnt"),
         "trial": ("trial", "--patients", scene.size.trial),
     }
 

@@ -49,7 +49,7 @@ def gradient_seconds(workload: Workload, point, rng, budget_s: float) -> float:
     )
 
 
-def sample(workload: Workload, rng, quick: bool, **settings):
+def sample(workload: Workload, rng, quick: bool):
     """Return the named draws, the seconds of warm-up and sampling, and the divergences."""
     import nutpie
     from nutpie.compiled_pyfunc import from_pyfunc
@@ -70,11 +70,10 @@ def sample(workload: Workload, rng, quick: bool, **settings):
         ["x"],
         make_initial_point_fn=lambda seed: workload.start(np.random.default_rng(seed)),
     )
-    settings |= {"tune": 30, "draws": 30, "maxdepth": 5} if quick else {}
+    settings = {"tune": 30, "draws": 30, "maxdepth": 5} if quick else {}
     seed, begun = int(rng.integers(2**31)), time.perf_counter()
     trace = nutpie.sample(model, chains=4, cores=CORES, seed=seed, progress_bar=False, **settings)
     took = time.perf_counter() - begun
-    sample.trace = trace
     mu, log_sd, angles, log_error = np.split(trace.posterior.x.values, workload.ends[:3], axis=-1)
     named = workload.named(mu, np.exp(log_sd), np.tanh(angles), np.exp(log_error))
     return named, took, int(trace.sample_stats.diverging.sum())

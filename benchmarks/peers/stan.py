@@ -81,6 +81,8 @@ def sample(workload: Workload, rng, quick: bool):
         inits=starts,
         seed=int(rng.integers(2**31)),
         show_progress=False,
+        # Or else it is written to the working folder.
+        save_profile=True,
         **({"max_treedepth": 5} if quick else {}),
     )
     took = time.perf_counter() - begun

@@ -60,8 +60,9 @@ model {
     for (i in 1:N) {
       int first = start[i];
       int count = start[i + 1] - first;
-      array[count] vector[1] share = ode_rk45(
-        turnover, [1]', 0, to_array_1d(segment(pca_time, first, count) - lag),
+      // The default tolerances. Few steps are allowed, so that a wild point in warm-up fails fast.
+      array[count] vector[1] share = ode_rk45_tol(
+        turnover, [1]', 0, to_array_1d(segment(pca_time, first, count) - lag), 1e-6, 1e-6, 300,
         exp(theta[6, i]), height[i] * exp(-theta[5, i]), ke[i], ka[i]);
       activity[first:(first + count - 1)] = baseline[i] * to_vector(share[:, 1]);
     }
