@@ -7,7 +7,7 @@ from scipy import stats
 from bayesdose.errors import InputError, NoAnswerError
 from bayesdose.events.build import hide_levels, select
 from bayesdose.events.reading import read_events
-from bayesdose.population import sampler
+from bayesdose.population import fitting, problem, sampler
 from bayesdose.population.fitting import fit_population
 
 
@@ -144,7 +144,10 @@ def test_too_few_draws_are_made_up(study):
     assert len(mended.effects) == len(mended.population.values) > 600
 
 
-def test_a_fit_that_cannot_be_mended_names_the_parameters_and_the_cause(bolus_model, simulated):
+def test_a_fit_that_cannot_be_mended_names_the_parameters_and_the_cause(
+    bolus_model, simulated, monkeypatch
+):
+    monkeypatch.setattr(fitting, "_MOST_GRADIENTS", 0)
     vague = {"value": 2.5, "prior": "normal(mean=0, sd=30)"}
     model = bolus_model(
         population={"a": vague, "b": vague},
@@ -195,6 +198,13 @@ def test_a_level_before_the_typical_lag(bolus_model):
     assert (2 * np.exp(fit("2 * exp(eta)", {"eta": {"sd": 0.3}}).effects) < 1.5).all()
     with pytest.raises(NoAnswerError, match=r"Subject 1, row 3: the level 3 at time 1\.5"):
         fit("2", {})
+
+
+def test_too_many_occasions_are_refused(bolus_model, simulated, monkeypatch):
+    model = bolus_model(effects={"eta_cl": {"sd": 0.3}, "eta_v": {"sd": 0.2, "per": "OCC"}})
+    monkeypatch.setattr(problem, "MOST_COVARIANCE_ENTRIES", 50)
+    with pytest.raises(InputError, match=r"Subject 1: it has 7 effects.*limit is 5"):
+        fit_population(model, simulated(model, days=[2, 6]))
 
 
 def test_what_cannot_be_fitted_is_refused(study):

@@ -8,6 +8,7 @@ from bayesdose.api.resolve import resolve_model
 from bayesdose.errors import InputError
 from bayesdose.events.reading import read_events
 from bayesdose.population import folder
+from bayesdose.population.fitting import fit_population
 from bayesdose.population.folder import data_hash, load_fit, save_fit
 
 
@@ -38,6 +39,16 @@ def test_the_draws_are_netcdf_in_arviz_groups(theophylline, saved):
         np.testing.assert_equal(tree.posterior["sd(eta_v)"].values, theophylline.draws["sd(eta_v)"])
         assert tree.posterior["cl"].dims == ("chain", "draw")
         assert tree.sample_stats["diverging"].dtype == bool
+
+
+def test_a_parameter_may_be_named_like_an_axis(bolus_model, simulated, tmp_path):
+    model = bolus_model(
+        population={"draw": {"value": 5, "prior": "halfnormal(sd=9)"}, "sigma": {"value": 0.15}},
+        effects={},
+        individual={"CL": "draw", "V": "50"},
+    )
+    fit = fit_population(model, simulated(model, days=[1]), draws=50, mend=False)
+    assert load_fit(save_fit(fit, tmp_path)).to_dict() == fit.to_dict()
 
 
 def test_the_data_hash_follows_the_data_and_not_the_file(theophylline, workloads):

@@ -13,7 +13,7 @@ from bayesdose.population.quadratics import Quadratics
 
 # In posterior SDs: the nodes of three-point Gauss-Hermite quadrature.
 _REACH = 3**0.5
-_ROUNDS = 4
+_ROUNDS = 3
 _DAMPING = 0.7
 
 

@@ -284,8 +284,5 @@ def callbacks() -> tuple[Any, Any]:
         _log_density: types.intc(size, FloatPointer, FloatPointer, FloatPointer, data),
         _store_draw: types.intc(size, size, FloatPointer, FloatPointer, data),
     }
-    density, store = (
-        callback(function, signature)
-        for function, signature in signatures.items()
-    )
+    density, store = (callback(function, signature) for function, signature in signatures.items())
     return density, store

@@ -54,7 +54,7 @@ def fit_population(
     progress: Progress | None = None,
 ) -> Fit:
     """Sample the posterior. One that cannot be trusted is returned too, with `converged` false."""
-    _check(model, events, chains, draws, cores)
+    _check(model, events, seed, chains, draws, cores)
     model, rng = replace(model, draws=None), np.random.default_rng(seed)
     report = progress or (lambda stage, done, total: None)
     # Trial values overflow freely, and are rejected for it.
@@ -66,7 +66,7 @@ def fit_population(
             warmup=_WARMUP,
             draws=draws,
             target_accept=_TARGET_ACCEPT[problem.dimension < _MANY_DIMENSIONS],
-            cores=cores or _available_cores(),
+            cores=cores or _available_cores(chains),
         )
         candidates = find_modes(problem, rng)
         mass = shares(problem, [each.summit for each in candidates], rng)
@@ -96,7 +96,7 @@ def fit_population(
         sample_stats=run.statistics,
         modes=modes,
         findings=(*findings, *model.findings, *events.findings),
-        seed=seed,
+        seed=int(seed),
         gradients=gradients,
         versions=_versions(),
     )
@@ -153,8 +153,11 @@ def _afresh(settings: Settings, assessment: verdict.Assessment) -> Settings:
     )
 
 
-def _check(model: Model, events: Events, chains: int, draws: int, cores: int | None) -> None:
+def _check(
+    model: Model, events: Events, seed: int, chains: int, draws: int, cores: int | None
+) -> None:
     for name, value, (least, most) in (
+        ("seed", seed, (0, 2**63 - 1)),
         ("chains", chains, (2, MOST_CHAINS)),
         ("draws", draws, DRAW_LIMITS),
         ("cores", 1 if cores is None else cores, (1, 1024)),
@@ -176,10 +179,13 @@ def _check(model: Model, events: Events, chains: int, draws: int, cores: int | N
         )
 
 
-def _available_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+def _available_cores(chains: int) -> int:
+    if (cores := os.cpu_count() or 1) <= chains:
+        return cores
+    # Threads that share a gradient wait by spinning, so a container's quota must be respected.
+    from loky import cpu_count
+
+    return int(cpu_count())
 
 
 @cache

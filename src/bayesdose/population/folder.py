@@ -181,7 +181,9 @@ def _write_draws(fit: Fit, path: Path) -> None:
             for axis, labels in axes.items():
                 group.create_variable(axis, (axis,), data=labels)
             for variable, values in variables.items():
-                group.create_variable(variable, tuple(axes), data=values)
+                # A parameter may have the name of an axis.
+                label = f"{variable} (parameter)" if variable in axes else variable
+                group.create_variable(label, tuple(axes), data=values)
         # xarray's mark for a Boolean.
         file["sample_stats/diverging"].attrs["dtype"] = "bool"
 

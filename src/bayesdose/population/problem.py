@@ -1,17 +1,22 @@
 """What stays the same throughout a fit."""
 
+import math
+
 import numpy as np
 
 from bayesdose.arrays import Floats, Ints
 from bayesdose.engine.simulator import Simulator
+from bayesdose.errors import InputError
 from bayesdose.events.table import Events
 from bayesdose.model.definition import Model
 from bayesdose.population.space import Space
 
 SUBJECT_LEVEL = -1
 PADDING = -2
-# An error of a millionth in a prediction is far below any assay's, and below the Monte Carlo error.
+# This moves the log-likelihood of the whole warfarin study by less than 0.001.
 ODE_TOLERANCE = 1e-6
+# Linearising holds a dozen arrays of (subject, width, width).
+MOST_COVARIANCE_ENTRIES = 2**24
 
 
 class Problem:
@@ -27,6 +32,13 @@ class Problem:
         self.width = self.simulator.width
         self.head = len(self.form.per_subject)
 
+        if self.width > (limit := math.isqrt(MOST_COVARIANCE_ENTRIES // len(self.subjects))):
+            raise InputError(
+                f"Subject {events.ids[self.simulator.widths.argmax()]}",
+                f"it has {self.width} effects over all its occasions, and with "
+                f"{len(self.subjects)} subjects the limit is {limit}",
+                "Check the occasion column, or merge neighbouring occasions",
+            )
         shape = (len(self.subjects), self.width)
         self.effect, self.occasion = np.zeros(shape, np.int64), np.full(shape, PADDING)
         self.effect[:, : self.head] = self.form.per_subject

@@ -87,14 +87,14 @@ def _describe(mode: Mode, other: Mode, assessment: Assessment) -> str:
 
 
 def subject_findings(problem: Problem, candidate: Candidate, run: Run) -> list[Finding]:
-    """Report subjects with a second mode that the draws gave less than half of its due."""
-    rivals, missed = candidate.rivals, {}
-    for subject, effects, root, share in zip(
-        rivals.subjects, rivals.effects, rivals.root, rivals.share, strict=True
-    ):
-        distance = np.linalg.norm((run.effects[:, :, subject] - effects) @ root.T, axis=-1)
-        if (distance < problem.used[subject].sum() ** 0.5 + 2).mean() < share / 2:
-            missed[problem.events.ids[subject]] = share
+    """Report subjects with a second mode that the draws have hardly visited."""
+    missed = {}
+    for rival in candidate.rivals:
+        gaps = (run.effects[:, :, rival.subject] - rival.effects) @ rival.root.T
+        near = np.linalg.norm(gaps, axis=-1) < problem.used[rival.subject].sum() ** 0.5 + 2
+        # A far part of one bent ridge looks like a mode too, but has its visits.
+        if near.mean() < rival.share / 10:
+            missed[problem.events.ids[rival.subject]] = rival.share
     if not missed:
         return []
     order = sorted(missed, key=lambda name: -missed[name])

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from bayesdose.arrays import Floats, Ints
+from bayesdose.errors import NoAnswerError
 from bayesdose.population import drivers
 from bayesdose.population.density import Density, Probe, new_scratch
 
@@ -196,6 +197,12 @@ def _run_chain(
             options, 1, model, lib.ProgressType.none(), *callback, lib.PyStorage.arrow()
         )
         sampler.wait(None)
+    except RuntimeError as error:
+        raise NoAnswerError(
+            f"Model {density.problem.model.name}",
+            f"the sampler stopped ({str(error).splitlines()[0]})",
+            "Try another seed, or give narrower priors",
+        ) from error
     finally:
         finished.set()
         for thread in threads:

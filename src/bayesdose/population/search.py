@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayesdose.arrays import Bools, Floats, Ints
+from bayesdose.arrays import Floats
 from bayesdose.engine.status import EXPLANATIONS
 from bayesdose.errors import NoAnswerError
 from bayesdose.events.build import select
@@ -13,33 +13,20 @@ from bayesdose.population.mirror import Traps
 from bayesdose.population.optimising import Summit, ascend
 from bayesdose.population.priors import draw_priors
 from bayesdose.population.problem import Problem
-from bayesdose.population.subjects import climb, whiten
+from bayesdose.population.subject_search import SubjectRival, search_subjects
 
 # Dispersed starts are tried on this many subjects first. Only a new mode is taken to all of them.
 _SCOUTS = 48
 # How far a start may lie from the best point so far: a factor of e to this power.
 _FARTHEST = 3.0
-_SUBJECT_STARTS = 4
 # Laplace's approximation does not miss a mode's mass by a factor of e to this power.
 _NEGLIGIBLE = 15.0
-_APART_SDS = 4.0
-_LEAST_SHARE = 0.01
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class SubjectRivals:
-    """The second mode of each subject who has one. `root` whitens distances from it."""
-
-    subjects: Ints
-    effects: Floats
-    root: Floats
-    share: Floats
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Candidate:
     summit: Summit
-    rivals: SubjectRivals
+    rivals: list[SubjectRival]
     # Whether a flip-flop links it to another.
     mirrored: bool = False
 
@@ -178,53 +165,13 @@ def _settle_subjects(
 ) -> Candidate:
     """Put each subject in its heaviest mode, and let the population follow."""
     for _ in range(3):
-        effects, moved, rivals = _search_subjects(problem, traps, summit, rng)
+        effects, moved, rivals = search_subjects(
+            problem, traps, *_population(problem, summit.point), summit.effects, rng
+        )
         if not moved:
             break
         summit = ascend(problem, summit.point, effects) or summit
     return Candidate(summit=summit, rivals=rivals)
-
-
-def _search_subjects(
-    problem: Problem, traps: Traps, summit: Summit, rng: np.random.Generator
-) -> tuple[Floats, bool, SubjectRivals]:
-    values, root = _population(problem, summit.point)
-    every, count = problem.subjects, len(problem.subjects)
-    away = 1.5 * rng.standard_normal((_SUBJECT_STARTS // 2, count, problem.width)) * problem.used
-    starts = [(every, whiten(problem, every, root, summit.effects))]
-    starts += [(every, sign * u) for u in away for sign in (1, -1)]
-    for subjects, effects in traps.subjects(values, summit.effects):
-        starts.append((subjects, whiten(problem, subjects, root, effects)))
-    subjects, u = (np.concatenate(parts) for parts in zip(*starts, strict=True))
-    peaks = climb(problem, subjects, values, root, u, steps=15, tolerance=0.05)
-    mass = np.nan_to_num(peaks.log_mass, nan=-np.inf, neginf=-np.inf)
-
-    def heaviest(weights: Floats) -> Ints:
-        order = np.lexsort((-weights, subjects))
-        return np.asarray(order[np.searchsorted(subjects[order], every)])
-
-    def apart(others: Ints) -> Bools:
-        gap = peaks.u - peaks.u[others]
-        both = [
-            np.einsum("ni,nij,nj->n", gap, c, gap)
-            for c in (peaks.curvature, peaks.curvature[others])
-        ]
-        return np.asarray(np.minimum(*both) > _APART_SDS**2)
-
-    # Each subject's first case is its present mode.
-    best = heaviest(np.where(apart(subjects) | (np.arange(len(mass)) < count), mass, -np.inf))
-    separate = np.where(apart(best[subjects]), mass, -np.inf)
-    second = heaviest(separate)
-    share = 1 / (1 + np.exp(mass[best] - separate[second]))
-    second = second[share > _LEAST_SHARE]
-    rivals = SubjectRivals(
-        subjects=subjects[second],
-        effects=peaks.effects[second],
-        root=np.linalg.cholesky(peaks.curvature[second]).mT
-        @ problem.spread_inverse(root, subjects[second]),
-        share=share[share > _LEAST_SHARE],
-    )
-    return peaks.effects[best], bool((best != every).any()), rivals
 
 
 def _impossible(problem: Problem) -> NoAnswerError:
