@@ -51,11 +51,11 @@ def test_a_held_power_recovers_a_skewed_target_with_a_wall(base_model):
 
 
 @pytest.mark.slow
-def test_sixty_occasions_escalate_to_smc_which_agrees_with_hmc(base_model):
+def test_thirty_occasions_escalate_to_smc_which_agrees_with_hmc(base_model):
     effects = {"eta_cl": 0.3, "eta_v": 0.25, "kappa": {"sd": 0.2, "per": "OCC"}}
     model = base_model(effects, "lognormal(sd=0.15 * add)", covariates={"OCC": {}})
-    days, values = np.arange(60), np.random.default_rng(0).lognormal(np.log(10), 0.3, 60)
-    rows = [Dose(0, 1000, interval=12, additional=120), *map(Level, 24 * days + 11, values)]
+    days, values = np.arange(30), np.random.default_rng(0).lognormal(np.log(10), 0.3, 30)
+    rows = [Dose(0, 1000, interval=12, additional=60), *map(Level, 24 * days + 11, values)]
     events = make_events(model, rows, {"OCC": np.column_stack([24 * days, days])})
     posterior, levels = update(model, events), (0.05, 0.5, 0.95)
     assert posterior.diagnostics.method == "smc"

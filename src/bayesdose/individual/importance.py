@@ -1,14 +1,14 @@
 """Adaptive importance sampling, which judges its own weights."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
 
 from bayesdose.arrays import Floats
 from bayesdose.individual import sobol
-from bayesdose.individual.proposal import Proposal
+from bayesdose.individual.proposal import FEW_DIMENSIONS, Proposal
 from bayesdose.individual.target import Points, Target
 from bayesdose.individual.weights import effective_size, normalise, pareto_k, tempering
 
@@ -24,6 +24,8 @@ class Round:
     log_evidence: float
     effective: float
     pareto_k: float
+    # How many earlier points were dropped.
+    discarded: int = 0
 
     def suffices(self, draws: int) -> bool:
         # Among weights that are all alike, k describes a tail that carries nothing.
@@ -54,8 +56,8 @@ def adapt(
 ) -> tuple[Round, Proposal]:
     """Draw and refit until the weights suffice, or it is time for a stronger method.
 
-    Each refit doubles the points. All are kept, weighted as draws from the mixture of all the
-    proposals so far (Cornuet et al., 2012). Return them, and the last proposal.
+    Each refit doubles the points. In few dimensions all are kept, as draws from the mixture of
+    the proposals so far (Cornuet et al., 2012). Return them, and the last proposal.
     """
     pool, proposals = sample_round(target, proposal, round_size(draws), rng), [proposal]
     for refit in range(_REFITS):
@@ -66,6 +68,10 @@ def adapt(
         count, log_weights = len(pool.weights), pool.points.log_posterior - pool.log_proposal
         power = tempering(log_weights, min(count / 4, 50 + 15 * target.dimensions))
         proposal = improve(proposal, pool.points.x, normalise(power * log_weights)[0], refit)
+        if target.dimensions > FEW_DIMENSIONS:
+            fresh = sample_round(target, proposal, min(2 * count, 4 * round_size(draws)), rng)
+            pool = replace(fresh, discarded=pool.discarded + count)
+            continue
         added = _draw(target, proposal, count, rng)
         earlier = reduce(_halves, (each.log_density(added.x) for each in proposals))
         points = pool.points.joined(added)

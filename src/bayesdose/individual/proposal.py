@@ -16,8 +16,9 @@ from bayesdose.individual.weights import effective_size, normalise
 _SLOTS = 64
 _PRIOR_SLOTS = 8
 _MOST_PARTS = 8
-# In more dimensions than this, the noise in fitting another part costs more than the part gains.
-_MOST_TO_SPLIT = 16
+# In more dimensions than this, a refit clings to the very draws that it was fitted to. Weighing
+# or moving those same draws with it would then bias them, and hide that it had.
+FEW_DIMENSIONS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +71,15 @@ class Proposal:
         terms, top = self._terms(x)
         return np.asarray(np.log(terms.sum(axis=0)) + top)
 
+    def slope(self, x: Floats) -> Floats:
+        """The gradient of the log density."""
+        terms, _ = self._terms(x)
+        total = np.zeros_like(x)
+        for part, share in zip(self.parts, terms / terms.sum(axis=0), strict=True):
+            t = part.inverse @ (x - part.centre[:, None])
+            total -= part.inverse.T @ t * (share / (self.df + np.einsum("in,in->n", t, t)))
+        return (self.df + len(x)) * total
+
     def refitted(self, x: Floats, weights: Floats) -> Self:
         """Take a step of weighted EM. What only the prior covered gets a part of its own."""
         terms, _ = self._terms(x)
@@ -82,7 +92,7 @@ class Proposal:
 
     def split(self) -> Self:
         """Halve the largest part along its longest axis, for a posterior that is bent or skewed."""
-        if len(self.parts) > _MOST_PARTS or len(self.parts[0].centre) > _MOST_TO_SPLIT:
+        if len(self.parts) > _MOST_PARTS or len(self.parts[0].centre) > FEW_DIMENSIONS:
             return self
         largest = int(np.argmax(self.slots[:-1]))
         part, others = self.parts[largest], [*self.parts[:-1]]

@@ -12,7 +12,7 @@ from bayesdose.findings import Finding
 from bayesdose.individual import importance
 from bayesdose.individual.modes import Peak
 from bayesdose.individual.posterior import Diagnostics
-from bayesdose.individual.proposal import Proposal
+from bayesdose.individual.proposal import FEW_DIMENSIONS, Proposal
 from bayesdose.individual.smc import temper
 from bayesdose.individual.target import Points, Target
 from bayesdose.individual.weights import normalise
@@ -49,13 +49,16 @@ def sample_posterior(
     diagnostics = Diagnostics(
         method="importance",
         effective_draws=pool.effective,
-        evaluations=len(pool.weights),
+        evaluations=len(pool.weights) + pool.discarded,
         modes=sum(peak.log_mass > peaks[0].log_mass + math.log(0.01) for peak in peaks),
         pareto_k=pool.pareto_k,
     )
-    if pool.suffices(draws):
+    # In many dimensions, the effective size of uneven weights flatters the tails.
+    if pool.suffices(2 * draws if pool.discarded else draws):
         return Sample(pool.points, pool.weights, pool.log_evidence, diagnostics, findings)
-    particles = temper(target, proposal, 2 * count, rng)
+    # The moves for many dimensions are dear, but leave particles that are nearly independent.
+    count *= 2 if target.dimensions <= FEW_DIMENSIONS else 1
+    particles = temper(target, proposal, count, rng)
     diagnostics = replace(
         diagnostics,
         method="smc",
@@ -63,7 +66,7 @@ def sample_posterior(
         evaluations=diagnostics.evaluations + particles.evaluations,
         pareto_k=None,
     )
-    weights = np.isfinite(particles.points.log_posterior) / (2 * count)
+    weights = np.isfinite(particles.points.log_posterior) / count
     return Sample(particles.points, weights, particles.log_evidence, diagnostics, findings)
 
 

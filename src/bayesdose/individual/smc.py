@@ -12,11 +12,12 @@ import numpy as np
 from bayesdose.arrays import Floats, Ints
 from bayesdose.individual import sobol
 from bayesdose.individual.importance import improve, sample_round
-from bayesdose.individual.proposal import Proposal
+from bayesdose.individual.proposal import FEW_DIMENSIONS, Proposal
 from bayesdose.individual.target import Points, Target
 from bayesdose.individual.weights import normalise, resample, tempering
 
 _MOST_STAGES = 40
+_MOST_LEAPS = 20
 # The correlation with its starting place at which a particle has moved enough, and the most
 # sweeps to spend on that: on the way, and at the end.
 _ON_THE_WAY, _AT_THE_END = (0.4, 8), (0.1, 60)
@@ -64,10 +65,12 @@ class _Swarm:
         self.target, self.start, self.points, self.rng = target, start, points, rng
         self.fitted, self.beta = start, 0.0
         self.count = self.evaluations = len(points.component)
+        self.few, self.leap = target.dimensions <= FEW_DIMENSIONS, 0.4
         self.stride = 1.7 / math.sqrt(max(target.dimensions, 1))
 
     def resample(self, weights: Floats) -> None:
-        self.fitted = improve(self.fitted, self.points.x, weights, splits=1)
+        if self.few:
+            self.fitted = improve(self.fitted, self.points.x, weights, splits=1)
         # Shuffled, since the proposal hands out its parts by position.
         kept = self.rng.permutation(resample(weights, self.count, self.rng.random()))
         self.points = self.points.taken(kept)
@@ -76,7 +79,7 @@ class _Swarm:
         """Move the particles, and return the highest correlation left with where they began."""
         before, memory = self._ranks(), 1.0
         for _ in range(most_sweeps):
-            self._jump()
+            (self._jump if self.few else self._glide)()
             self._walk()
             after = self._ranks()
             memory = float((before * after).mean(axis=1).max(initial=0.0))
@@ -90,6 +93,24 @@ class _Swarm:
         x = self.fitted.draw(strata)[:, self.rng.permutation(self.count)]
         correction = self.fitted.log_density(self.points.x) - self.fitted.log_density(x)
         self._metropolis(self._any_components(), x, correction)
+
+    def _glide(self) -> None:
+        """Follow a Hamiltonian path for about a quarter turn, which many dimensions call for."""
+        component, x = self.points.component, self.points.x
+        leaps = min(math.ceil(math.pi / 2 / self.leap), _MOST_LEAPS)
+        steps = self.leap * self.rng.uniform(0.6, 1.4, self.count)
+        first = momenta = self.rng.standard_normal(x.shape)
+        # Drifting first and last saves a gradient.
+        for _ in range(leaps):
+            x = x + steps / 2 * momenta
+            slope = self.beta * self.target.slope(component, x)
+            if self.beta < 1:
+                slope += (1 - self.beta) * self.start.slope(x)
+            momenta = momenta + steps * np.clip(slope, -1e6, 1e6)
+            x = x + steps / 2 * momenta
+        self.evaluations += leaps * self.count
+        correction = 0.5 * (np.square(first) - np.square(momenta)).sum(axis=0)
+        self.leap *= math.exp(self._metropolis(component, x, correction) - 0.75)
 
     def _walk(self) -> None:
         """Step along the difference of two other particles, which follows the swarm's shape."""

@@ -85,19 +85,9 @@ class Target:
         return choose(self.chances, uniform)
 
     def evaluate(self, component: Ints, x: Floats) -> Points:
-        if len(self.chances) == 1:
-            z = self._roots[0] @ x + self._centres.T
-            effects, offsets = self._factors[0] @ z, self._offsets
-        else:
-            z = _multiply(self._roots, component, x) + self._centres[component].T
-            effects = _multiply(self._factors, component, z)
-            offsets = self._offsets[component]
-        population = self._population
-        if population.ndim == 2:
-            population = population[component]
-        cases = self.patient.padded(effects)
+        z, population, cases = self._cases(component, x)
         fit = self.patient.simulator.log_likelihood(self.patient.subject, population, cases)
-        log_prior = offsets - 0.5 * np.einsum("in,in->n", z, z)
+        log_prior = self._offsets[component] - 0.5 * np.einsum("in,in->n", z, z)
         return Points(
             component=component,
             x=x,
@@ -106,6 +96,22 @@ class Target:
             log_prior=log_prior,
             log_posterior=log_prior + fit.value,
         )
+
+    def slope(self, component: Ints, x: Floats) -> Floats:
+        """The gradient of the log posterior in x, or the prior's where the engine fails."""
+        z, population, cases = self._cases(component, x)
+        fit = self.patient.simulator.gradient(self.patient.subject, population, cases)
+        pull = np.nan_to_num(fit.effects[:, : len(self.patient.factor)].T)
+        return _multiply(
+            self._roots.mT, component, _multiply(self._factors.mT, component, pull) - z
+        )
+
+    def _cases(self, component: Ints, x: Floats) -> tuple[Floats, Floats, Floats]:
+        """Return z, and the population values and effects that it stands for."""
+        centres = self._centres if len(self._centres) == 1 else self._centres[component]
+        z = _multiply(self._roots, component, x) + centres.T
+        population = self._population if self._population.ndim == 1 else self._population[component]
+        return z, population, self.patient.padded(_multiply(self._factors, component, z))
 
     def _recentre(self) -> Floats:
         """Climb towards each component's own mode, and return the log density reached.
@@ -148,6 +154,8 @@ class Target:
 
 def _multiply(matrices: Floats, component: Ints, vectors: Floats) -> Floats:
     """Multiply each column by its component's matrix."""
+    if len(matrices) == 1:
+        return np.asarray(matrices[0] @ vectors)
     products = np.empty((matrices.shape[1], len(component)))
     step = _MOST_CELLS // max(matrices[0].size, 1)
     for first in range(0, len(component), step):
