@@ -60,7 +60,7 @@ def compare(
         named[f"{label} ({len(named) + 1})" if label in named else label] = Checks(fit, seed)
     if not named:
         raise InputError("Compare", "no fit was given", "Give fits, or their folders")
-    return ComparisonResult(**vars(compare_fits(named, (by,) if by else units, progress)))  # type: ignore[arg-type]
+    return ComparisonResult(**vars(compare_fits(named, (by,) if by else units, progress)))
 
 
 def _named(given: Any) -> list[tuple[str | None, Any]]:

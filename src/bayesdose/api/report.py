@@ -1,7 +1,7 @@
 """`report` and `check_prior`: a model against its data, after a fit and before one."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -123,7 +123,7 @@ def check_prior(
     resolved = resolve_model(model)
     table = read_events(events, resolved, fitting=False)
     found = prior_predictive(resolved, table, seed)
-    result = PriorCheck(**vars(found) | {"findings": (*table.findings, *found.findings)})
+    result = PriorCheck(**vars(replace(found, findings=(*table.findings, *found.findings))))
     if out is not None:
         result.save(out)
     return result

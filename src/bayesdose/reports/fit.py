@@ -11,6 +11,7 @@ import numpy as np
 from bayesdose.errors import InputError, suggest
 from bayesdose.evaluation.checks.checks import Checks, natural_axis
 from bayesdose.evaluation.checks.review import review
+from bayesdose.findings import Finding, gravest_first
 from bayesdose.individual.importance import HIGHEST_PARETO_K
 from bayesdose.model.writing import model_hash, to_toml
 from bayesdose.population.folder import data_hash
@@ -20,12 +21,11 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from bayesdose.evaluation.checks.loo import Loo
-    from bayesdose.findings import Finding
 
 # With more subjects than this, leaving out each is left to `compare`, and the page stays quick.
 MOST_SUBJECTS_LEFT_OUT = 500
-_SURPRISING_LEVELS = 8
-_GRAVITY = ("stop", "warning", "note")
+_LISTED = 8
+_LARGE_ERROR = 2.5
 
 
 class FitPlots(Checks):
@@ -35,7 +35,7 @@ class FitPlots(Checks):
     def findings(self) -> tuple[Finding, ...]:
         """Those of the fit and, if it converged, of its checks. The gravest come first."""
         found = (*self.fit.findings, *(review(self) if self.fit.converged else ()))
-        return tuple(sorted(found, key=lambda finding: _GRAVITY.index(finding.severity)))
+        return tuple(gravest_first(found))
 
     @property
     def loos(self) -> list[Loo]:
@@ -147,6 +147,7 @@ class FitPlots(Checks):
             fit=self.fit,
             images=images,
             navigation=navigation,
+            influential=self._influential(),
             surprises=self._surprises(),
             counts={n: len(set(self.levels.subject[self.of_output(n)])) for n in self.outputs},
             shown=fit_levels.SHOWN_SUBJECTS,
@@ -180,6 +181,12 @@ class FitPlots(Checks):
             "pareto_k": self.plot_pareto_k,
         }
 
+    def _influential(self) -> list[str]:
+        """The IDs of the subjects whose absence would move the fit most, if any stands out."""
+        k = self.loos[-1].pareto_k if self.loos[-1].unit == "subject" else np.zeros(0)
+        first = np.argsort(-k)[:_LISTED]
+        return [self.events.ids[self.subjects[i]] for i in first if k[i] > HIGHEST_PARETO_K]
+
     def _surprises(self) -> list[dict[str, Any]]:
         """The levels furthest from their own subject's curve, where a mistyped one shows."""
         levels, fitted = self.levels, self.fitted
@@ -196,13 +203,14 @@ class FitPlots(Checks):
                 "error": fitted.npe[i],
                 "pareto_k": fitted.loo[2, i],
             }
-            for i in np.argsort(-size)[:_SURPRISING_LEVELS]
-            if size[i] > 2.5
+            for i in np.argsort(-size)[:_LISTED]
+            if size[i] > _LARGE_ERROR
         ]
 
     def _stamped(self, figure: Figure) -> Figure:
         """A plot travels without its page, so it carries the verdict itself."""
         if not self.fit.converged:
-            look: dict[str, Any] = {"fontsize": 30, "alpha": 0.3, "ha": "center", "va": "center"}
-            figure.text(0.5, 0.5, "NOT CONVERGED", color=style.DANGER, weight="bold", **look)
+            box = {"facecolor": "white", "edgecolor": style.DANGER, "alpha": 0.8}
+            look: dict[str, Any] = {"fontsize": 16, "weight": "bold", "ha": "center", "bbox": box}
+            figure.text(0.5, 0.5, "NOT CONVERGED", color=style.DANGER, **look)
         return figure

@@ -90,7 +90,11 @@ def points(axes: Axes, x: Floats, y: Floats, censor: Ints | None = None, **look:
     axes.plot(x[measured], y[measured], "o", markeredgewidth=0, **look)
     for side, marker, name in ((1, "v", "Below the limit"), (-1, "^", "Above the limit")):
         if censor is not None and (own := censor == side).any():
-            hollow = {"markerfacecolor": "none", "markeredgewidth": 0.9, "markersize": size + 1}
+            hollow: dict[str, Any] = {
+                "markerfacecolor": "none",
+                "markeredgewidth": 0.9,
+                "markersize": size + 1,
+            }
             axes.plot(x[own], y[own], marker, color=style.WARNING, label=name, **hollow)
 
 
@@ -100,7 +104,7 @@ def trend(axes: Axes, x: Floats, y: Floats, log: bool = False) -> None:
     x, y = (np.log(each[known]) if log else each[known] for each in (x, y))
     if len(x) < _FEWEST_FOR_TREND or np.ptp(x) == 0:
         return
-    at = np.linspace(*np.quantile(x, (0.01, 0.99)), 60)
+    at = np.linspace(np.quantile(x, 0.01), np.quantile(x, 0.99), 60)
     apart = x - at[:, None]
     reach = np.hypot(np.quantile(abs(apart), 0.6, axis=1), np.ptp(at) / 6 + np.ptp(x) / 100)
     weights = np.exp(-2 * (apart / reach[:, None]) ** 2 * (len(x) >= _FEWEST_FOR_CURVE))

@@ -65,6 +65,12 @@ def test_a_prior_that_fights_the_data_is_named(bolus, study):
     assert report.learned["v"].tail < 0.001 and "prior_conflict" in codes(report)
 
 
+def test_a_flat_prior_is_no_conflict(bolus, study):
+    effects = {"eta_v": {"sd": 0.3, "prior": "halfnormal(sd=100)"}, "eta_k": {"sd": 0.02}}
+    learned = bayesdose.fit(bolus(effects=effects), study(30), draws=400, cores=1).report().learned
+    assert learned["sd(eta_v)"].tail < 0.005 and not learned["sd(eta_v)"].conflict
+
+
 def test_resets_occasions_categories_and_rows_without_levels(bolus, study):
     import pandas as pd
 

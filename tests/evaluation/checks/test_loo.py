@@ -115,8 +115,8 @@ def test_the_published_comparison_of_error_models():
     fits = example.fit_both(example.SEED)
     comparison = bayesdose.compare(fits, by="level")
     difference, se, *high_k, sd, early, late = (row[1] for row in example.figures(fits, comparison))
-    # Levels with a high k make the difference vary by about 1 from seed to seed.
-    assert difference < 3 and se == pytest.approx(3.1, abs=0.7)
-    assert all(2 <= count <= 10 for count in high_k)
+    # Levels with a high k make these vary from seed to seed, by SDs of 0.7, 0.25 and 2.
+    assert difference < 3 and 2 < se < 3.7
+    assert all(2 <= count <= 13 for count in high_k)
     assert sd == pytest.approx(0.77, abs=0.015) and early > 2 * late
     assert "no_clear_difference" in {finding.code for finding in comparison.findings}

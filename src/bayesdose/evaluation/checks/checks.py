@@ -11,6 +11,7 @@ from bayesdose.defaults import SEED
 from bayesdose.engine.simulator import Simulator
 from bayesdose.errors import InputError, suggest
 from bayesdose.evaluation.checks import draws, effects, fitted, priors, vpc
+from bayesdose.evaluation.checks.effects import Association
 from bayesdose.evaluation.checks.levels import Levels
 from bayesdose.evaluation.checks.loo import Loo
 from bayesdose.evaluation.checks.marginal import loo_by_subject
@@ -88,7 +89,7 @@ class Checks:
         return {n: 1 - Errors.of(self.fitted.iwres[self.of_output(n)]).sd for n in self.outputs}
 
     @cached_property
-    def associations(self) -> "list[effects.Association]":
+    def associations(self) -> list[Association]:
         return list(effects.associations(self.model, self.events, self.effects))
 
     @cached_property
@@ -123,7 +124,11 @@ class Checks:
         names = [covariate.name for covariate in self.model.covariates]
         if against in names:
             return self.events.covariates[self.levels.row, names.index(against)]
-        own = {TIME: self.levels.time, SINCE_DOSE: self.levels.since_dose, PRED: self.pred}
+        own: dict[str, Floats] = {
+            TIME: self.levels.time,
+            SINCE_DOSE: self.levels.since_dose,
+            PRED: self.pred,
+        }
         if against not in own:
             raise InputError("Axis", f"there is no {against!r}", suggest(against, [*own, *names]))
         return own[against]

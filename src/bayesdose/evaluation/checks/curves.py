@@ -57,8 +57,8 @@ def subject_curves(
         )
         # The same errors at each time, so that the band is as smooth as the curve.
         level = [
-            residuals.draw(error.family, *parts, np.random.default_rng(seed))
-            for parts in zip(*(np.tile(each, (3, 1)).T for each in (value, scale, df)), strict=True)
+            residuals.draw(error.family, at, spread, tails, np.random.default_rng(seed))
+            for at, spread, tails in np.tile([value, scale, df], (3, 1)).transpose(2, 0, 1)
         ]
         yield Curve(
             time=dense.events.time[typical.row[added]],

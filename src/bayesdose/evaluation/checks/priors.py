@@ -19,6 +19,8 @@ from bayesdose.summary import Summary
 _PRIOR_DRAWS = 20_000
 _MOST_REPLICATES = 400
 _LEAST_COVERED = 0.6
+_PRIOR_TAIL = 0.005
+_TWO_SIDED = ("normal", "lognormal", "student_t")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -40,6 +42,8 @@ class Learned:
 
     prior: Floats
     posterior: Floats
+    # Whether the prior speaks against low values. A wide one on a spread does not.
+    two_sided: bool
 
     @property
     def width_ratio(self) -> float:
@@ -49,9 +53,14 @@ class Learned:
 
     @property
     def tail(self) -> float:
-        """The prior's mass beyond the posterior median. Near 0, the two disagree."""
+        """The prior's mass beyond the posterior median."""
         below = float((self.prior < np.median(self.posterior)).mean())
         return min(below, 1 - below)
+
+    @property
+    def conflict(self) -> bool:
+        high = np.median(self.posterior) > np.median(self.prior)
+        return self.tail < _PRIOR_TAIL and bool(high or self.two_sided)
 
     @property
     def unmoved(self) -> bool:
@@ -63,9 +72,10 @@ def prior_draws(model: Model, seed: int) -> dict[str, Floats]:
 
 
 def learned(fit: Fit, seed: int) -> dict[str, Learned]:
-    before = prior_draws(fit.input_model, seed)
+    before, population = prior_draws(fit.input_model, seed), fit.model.population
+    peaked = {each.name for each in population if each.prior and each.prior.family in _TWO_SIDED}
     return {
-        name: Learned(prior=before[name], posterior=draws.ravel())
+        name: Learned(prior=before[name], posterior=draws.ravel(), two_sided=name in peaked)
         for name, draws in fit.draws.items()
     }
 

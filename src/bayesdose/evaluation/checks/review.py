@@ -8,7 +8,6 @@ from bayesdose.evaluation.checks.npde import Errors
 from bayesdose.findings import Finding
 
 HIGH_SHRINKAGE = 0.3
-_PRIOR_TAIL = 0.005
 _SIGNIFICANT_OVERALL = 0.01
 # In a large study, a correlation that explains nothing is significant too.
 _LARGE_CORRELATION = 0.1
@@ -36,9 +35,9 @@ def review(checks: Checks) -> Iterator[Finding]:
             f"p = {each.p_value:.1g}). Try that covariate in the model, or change its form."
         )
         yield Finding("covariate_trend", "warning", message)
-    if names := [name for name, each in checks.learned.items() if each.tail < _PRIOR_TAIL]:
+    if names := [name for name, each in checks.learned.items() if each.conflict]:
         message = (
-            f"The estimate is in the outer 1% of its prior for {', '.join(names)}, so the prior "
+            f"The estimate is far in the tail of its prior for {', '.join(names)}, so the prior "
             "may be pulling on it. Check that prior and its units."
         )
         yield Finding("prior_conflict", "warning", message)
