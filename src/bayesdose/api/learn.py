@@ -97,7 +97,7 @@ def learn(
     `spread` is each prior's SD on the log scale. What `fixed` names stays as published.
     """
     published = resolve_model(model)
-    names = [each.name for each in (*published.population, *published.effects)]
+    names = [p.name for p in published.population] + [e.name for e in published.effects]
     fixed = [fixed] if isinstance(fixed, str) else fixed
     for name in sorted(set(fixed) - set(names)):
         raise InputError("Fixed values", f"the model has no {name!r}", suggest(name, names))

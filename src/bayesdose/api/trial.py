@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -70,6 +70,7 @@ def trial(
     timing_sd_min: float = 20.0,
     missed_doses: float = 0.03,
     kidney_change: float = 0.2,
+    covariates: Mapping[str, str | float] | None = None,
     draws: int | None = None,
     seed: int = SEED,
     workers: Workers = None,
@@ -79,6 +80,7 @@ def trial(
 
     `model` is what the policies dose with: by default, the models that `dose` would choose, less
     the true one. `missed_doses` is a share of doses, and `kidney_change` a share of patients.
+    `covariates` gives all patients what no equation does, such as `{"ALB": "35 g/L"}`.
     `draws` makes each advice from that many draws, which is quicker and a little worse.
     `workers` is a number of processes, or a Dask address or client.
     """
@@ -104,6 +106,7 @@ def trial(
             timing_sd_min=timing_sd_min, missed_doses=missed_doses, kidney_change=kidney_change
         ),
         seed=seed,
+        covariates={name: str(value) for name, value in (covariates or {}).items()},
         draws=None if draws is None else check_draws(draws),
     )
     return Trial(design=design, outcomes=run(design, patients, workers, progress))

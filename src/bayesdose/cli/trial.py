@@ -8,6 +8,7 @@ from bayesdose.cli.shell.options import Json, Seed, Workers
 from bayesdose.cli.shell.output import print_findings, print_json, print_table, print_text, progress
 from bayesdose.cli.validate import Report, Strengths, check_destination
 from bayesdose.defaults import SEED
+from bayesdose.errors import InputError
 
 
 def trial(
@@ -49,6 +50,10 @@ def trial(
     kidney_change: Annotated[
         float, typer.Option(metavar="SHARE", help="Of patients, whose kidney function changes.")
     ] = 0.2,
+    covariate: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=VALUE", help="The same for all patients. May be repeated."),
+    ] = None,
     report: Report = None,
     workers: Workers = None,
     as_json: Json = False,
@@ -59,6 +64,9 @@ def trial(
     from bayesdose.reports.trial import design_words, trial_tables
 
     check_destination(report, "--report", ".html")
+    pairs = [each.partition("=") for each in covariate or ()]
+    for name in (name for name, _, value in pairs if not value):
+        raise InputError("--covariate", f"{name!r} has no value", 'Write it like "ALB=35 g/L"')
     with progress("Patients") as update:
         result = api.trial(
             truth,
@@ -72,6 +80,7 @@ def trial(
             timing_sd_min=timing_sd,
             missed_doses=missed_doses,
             kidney_change=kidney_change,
+            covariates={name.strip(): value for name, _, value in pairs},
             seed=seed,
             workers=workers,
             progress=update,

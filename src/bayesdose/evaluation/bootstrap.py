@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from bayesdose.arrays import Floats, Ints
+from bayesdose.arrays import Bools, Floats, Ints
 
 RESAMPLES = 1000
 # More patients than this are pooled at random into as many blocks. Those are independent too,
@@ -44,11 +44,11 @@ class Resampling:
         place = np.random.default_rng(seed).permutation(len(distinct)) % _BLOCKS
         return cls(place[index], _counts(min(len(distinct), _BLOCKS), seed))
 
-    def mean(self, values: Floats) -> Floats:
+    def mean(self, values: Floats | Bools) -> Floats:
         """Return the mean in the sample, and then in each resample. NaN is left out."""
         known = ~np.isnan(values)
         with np.errstate(invalid="ignore", divide="ignore"):
-            return self._sum(np.where(known, values, 0.0)) / self._sum(known * 1.0)
+            return self._sum(np.where(known, values, 0.0)) / self._sum(known.astype(np.float64))
 
     def _sum(self, values: Floats) -> Floats:
         totals = np.bincount(self.block, values, self.counts.shape[1])

@@ -127,12 +127,13 @@ def by_subgroup(method: Method) -> list[Table]:
 def attainment(test: BackTest, method: Method) -> list[Table]:
     if not test.plan.target:
         return []
+    low, high = test.plan.target
     rows = [
         [words, f"{each.n:,}", f"{each.stated:.1%}", with_interval(each.observed, percent=True)]
         for stage, words in zip(STAGES, _STAGE_WORDS, strict=True)
         for each in method.attainment[stage]
     ]
-    title = "The chance of a level of {:g} to {:g} {}".format(*test.plan.target, test.unit)
+    title = f"The chance of a level of {low:g} to {high:g} {test.unit}"
     return [Table(title, ["", "Levels", "Stated", "Observed"], rows)]
 
 

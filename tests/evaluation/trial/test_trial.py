@@ -209,6 +209,19 @@ def test_each_sampling_draws_as_many_levels():
     ]
 
 
+def test_another_drug_is_judged_by_its_own_protocol():
+    model = "gentamicin-rosario-1998"
+    result = trial(model, model, patients=2, days=3, covariates={"ALB": "35 g/L"}, draws=100)
+    assert [arm.name for arm in result.arms] == [
+        "mode",
+        "mode-next-dose",
+        "bayesdose",
+        "true-model",
+    ]
+    assert result["bayesdose"].within == result["true-model"].within
+    assert result["bayesdose"].time_in_target.value > 0 == result["bayesdose"].declined.value
+
+
 @pytest.mark.parametrize(
     ("options", "said"),
     [

@@ -1,6 +1,7 @@
 """Virtual adults: who they are, what their kidneys do, and what their chart says of it."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
@@ -78,18 +79,28 @@ def hours(time: datetime) -> float:
 
 
 def draw_patient(
-    truth: Model, drug: str, days: int, disturbances: Disturbances, seed: Seed
+    truth: Model,
+    drug: str,
+    days: int,
+    disturbances: Disturbances,
+    seed: Seed,
+    covariates: Mapping[str, str] | None = None,
 ) -> VirtualPatient:
-    """Draw adults until the true model covers one. They have the conditions that it requires."""
+    """Draw adults until the true model covers one. They have the conditions that it requires.
+
+    `covariates` are written in every record, for what no equation gives.
+    """
+    stated = {name.upper(): (Stated(None, text),) for name, text in (covariates or {}).items()}
     rng = seed.generator("patient")
     for _ in range(_MOST_TRIES):
-        patient = _with_kidneys(_adult(truth, drug, days, rng), truth, disturbances, seed, rng)
+        adult = replace(_adult(truth, drug, days, rng), covariates=stated)
+        patient = _with_kidneys(adult, truth, disturbances, seed, rng)
         cover = coverage(Course(patient.actual), truth)
         if cover.missing and not cover.outside:
             raise InputError(
                 f"Model {truth.name}",
                 f"a virtual patient has no {', '.join(sorted(cover.missing))}",
-                "Give each covariate a `from` or an `assume` in the model file",
+                "Give each a `from` in the model file, or a value for all (option: --covariate)",
             )
         if not cover.outside:
             return patient
@@ -149,7 +160,7 @@ def _with_kidneys(
         return replace(
             adult,
             creatinine_mg_dl=tuple(Measurement(time, float(value)) for time, value, _ in rows),
-            covariates={MEASURED_CLEARANCE: stated} if needed else {},
+            covariates={**({MEASURED_CLEARANCE: stated} if needed else {}), **adult.covariates},
         )
 
     # A day's urine shows the kidneys as they were in the middle of that day.

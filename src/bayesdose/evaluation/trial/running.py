@@ -1,9 +1,10 @@
 """Take each virtual patient through every arm of a trial."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -58,6 +59,7 @@ class Design:
     disturbances: Disturbances
     seed: int
     draws: int | None = None
+    covariates: Mapping[str, str] | None = None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -108,7 +110,9 @@ def _run_batch(design: Design, numbers: range) -> Outcomes:
     for number in numbers:
         seed = Seed(design.seed, f"{design.truth.name} {number}")
         drug = design.protocol.drug
-        patient = draw_patient(design.truth, drug, design.days, design.disturbances, seed)
+        patient = draw_patient(
+            design.truth, drug, design.days, design.disturbances, seed, design.covariates
+        )
         body = Body(patient, design.truth, design.protocol)
         arms = [
             [_course(design, arm, patient, body, each) for each in _sets(design, arm, patient)]
@@ -143,7 +147,7 @@ def _sets(design: Design, arm: Arm, patient: VirtualPatient) -> list[tuple[Model
 
 def _course(
     design: Design, arm: Arm, patient: VirtualPatient, body: Body, models: tuple[Model, ...]
-) -> dict[str, Floats | float]:
+) -> dict[str, Any]:
     ward, target = Ward(patient, body, design.disturbances), design.protocol.target
     advised, orders = zip(*rounds(design, arm, ward, models), strict=True)
     regimens = [order.course.regimen for order in orders if order]
@@ -152,9 +156,9 @@ def _course(
     last = orders[-1]
     missed = any(each.any() for each in target.misses(body.steady(regimens[-1]))) if last else True
     return {
-        "below": (below & ~above) * 1.0,
-        "above": above * 1.0,
-        "far_above": target.misses({m: 0.75 * each for m, each in exposures.items()})[1] * 1.0,
+        "below": below & ~above,
+        "above": above,
+        "far_above": target.misses({m: 0.75 * each for m, each in exposures.items()})[1],
         "off_middle": modelled.off_middle(target, exposures),
         "levels": len(ward.chart(design.days * DAY_H).levels),
         "changes": sum(a != b for a, b in pairwise(regimens)),

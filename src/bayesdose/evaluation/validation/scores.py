@@ -91,7 +91,7 @@ class Scorer:
         replicates = (
             *(mean(error), mean(np.abs(error)), np.sqrt(mean(error**2))),
             *(mean(relative), mean(np.abs(relative)), np.sqrt(mean(relative**2))),
-            mean((np.abs(error) <= allowed) * 1.0),
+            mean(np.abs(error) <= allowed),
             *(mean(_covered(pit, 0.5)), mean(_covered(pit, 0.9)), mean(crps)),
         )
         figures = dict(zip(METRICS, map(figure, replicates), strict=True))
@@ -121,13 +121,15 @@ class Scorer:
         chosen = self.levels(stage)
         within = (target[0] <= self.observed) & (self.observed <= target[1])
         stated = self.forecasts.column("p_target", method, stage)
-        return reliability(stated[chosen], within[chosen] * 1.0, self.subject[chosen], self.seed)
+        return reliability(stated[chosen], within[chosen], self.subject[chosen], self.seed)
 
     def _resampling(self, chosen: Bools) -> Resampling:
         return Resampling.of(self.subject[chosen], self.seed)
 
 
-def reliability(stated: Floats, happened: Floats, subject: Ints, seed: int) -> list[Reliability]:
+def reliability(
+    stated: Floats, happened: Floats | Bools, subject: Ints, seed: int
+) -> list[Reliability]:
     """Compare chances with what happened, in fifths of the range from 0 to 1."""
     bins = np.clip(stated * _CHANCE_BINS, 0, _CHANCE_BINS - 1).astype(np.int64)
     return [
@@ -140,5 +142,5 @@ def reliability(stated: Floats, happened: Floats, subject: Ints, seed: int) -> l
     ]
 
 
-def _covered(pit: Floats, nominal: float) -> Floats:
-    return (np.abs(pit - 0.5) <= nominal / 2) * 1.0
+def _covered(pit: Floats, nominal: float) -> Bools:
+    return np.abs(pit - 0.5) <= nominal / 2
