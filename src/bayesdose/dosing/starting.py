@@ -209,8 +209,11 @@ class Starter:
 
     def _loads(self, course: Course) -> list[Course]:
         regimen, loaded = course.regimen, []
+        larger = [mg for mg in self.formulary.loads_mg if mg > regimen.amount_mg]
+        # With doses on board, a single step more is not worth a second order.
+        larger = larger[1:] if self.outlook.given else larger
         for load_mg in self.formulary.loads_mg:
-            if load_mg > regimen.amount_mg or regimen.continuous:
+            if load_mg in larger or regimen.continuous:
                 over_h = self.formulary.infusion.hours(load_mg)
                 trial = replace(course, load_mg=load_mg, load_over_h=over_h)
                 if over_h >= regimen.interval_h or not self.allows(trial):
