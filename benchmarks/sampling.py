@@ -56,9 +56,8 @@ def focei(workload: Workload, found: Summaries, ours_s: float, quick: bool) -> N
     theirs = r.call("nlmixr2.R", events=table, iterations=2 if quick else 5000, cores=CORES)
     predicted = simulate(workload.model, table).PRED
     np.testing.assert_allclose(theirs["typical"], predicted, rtol=1e-6)
-    searching_s = theirs["times"]["optimize"]
-    peer = f"nlmixr2 {theirs['version']} FOCEI (the search alone, of {show(theirs['seconds'])})"
-    compare("Time to an answer", ours_s, peer, searching_s, None)
+    peer = f"nlmixr2 {theirs['version']} FOCEI, already compiled"
+    compare("Time to an answer", ours_s, peer, theirs["seconds"], None)
     # FOCEI approximates the likelihood and has no prior, so it need only come close.
     gaps = [abs(v - found[k]["q50"]) / found[k]["sd"] for k, v in theirs["estimates"].items()]
     print(f"  The same predictions, and estimates within {max(gaps):.1f} SD of our medians")
