@@ -38,7 +38,8 @@ def chosen_subjects(checks: Checks, output: str) -> list[int]:
 
 def plot_individuals(checks: Checks, output: str, subjects: Sequence[int], log: bool) -> Figure:
     levels, index = checks.levels, checks.outputs[output]
-    figure, panels = marks.panels(len(subjects), 4, 1.75, sharey=True)
+    layout = (4, 1.75) if len(subjects) > 4 else (2, 2.7)
+    figure, panels = marks.panels(len(subjects), *layout, sharey=True)
     band: dict[str, Any] = {"color": style.INDIVIDUAL, "linewidth": 0}
     for axes, subject in zip(panels, subjects, strict=True):
         for curve in subject_curves(checks.fit, checks.simulator, subject, index, checks.seed):

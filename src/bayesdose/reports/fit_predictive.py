@@ -28,6 +28,9 @@ _PRIOR_BANDS = ((0.01, 0.99, 0.1), (0.05, 0.95, 0.15), (0.25, 0.75, 0.25))
 def plot_vpc(model: Model, checks: Mapping[str, Vpc], against: str, log: bool) -> Figure:
     """Draw a column for each check, under its title, with the censored shares beneath."""
     censored = any(each.below or each.above for each in checks.values())
+    values = [each.y for each in checks.values()]
+    # On a log axis, a band that goes below zero runs along the bottom.
+    floor = marks.positive_range(*values)[0] / 2 if log else -np.inf
     columns, rows = len(checks), 1 + censored
     figure, panels = style.new_figure(
         rows,
@@ -40,7 +43,7 @@ def plot_vpc(model: Model, checks: Mapping[str, Vpc], against: str, log: bool) -
     for column, (title, check) in enumerate(checks.items()):
         top, bottom = panels[column], panels[column + columns * censored]
         output = int(check.levels.output[0])
-        _percentiles(top, check)
+        _percentiles(top, check, floor)
         style.label(top, y="" if column else marks.output_label(model, output))
         marks.name_panel(top, title)
         if censored:
@@ -48,11 +51,9 @@ def plot_vpc(model: Model, checks: Mapping[str, Vpc], against: str, log: bool) -
             style.label(bottom, y="" if column else "Censored (%)")
         x = marks.axis_label(model, against, output)
         bottom.set_xlabel(x, fontsize=9, color=style.INK, parse_math=False)
-    values = [each.y for each in checks.values()]
     bands = np.concatenate([each.simulated.ravel() for each in checks.values()])
     if log:
-        low, _ = marks.positive_range(*values)
-        marks.log_axis(panels[0], "y", low / 2, marks.positive_range(*values, bands)[1])
+        marks.log_axis(panels[0], "y", floor, marks.positive_range(*values, bands)[1])
     elif (every := np.concatenate(values)).min() >= 0 and np.nanmax(bands) > 0:
         # In a large study a few points would squeeze the percentiles into a corner.
         top_edge = max(np.nanmax(bands), min(every.max(), 1.5 * np.nanmax(bands)))
@@ -61,10 +62,10 @@ def plot_vpc(model: Model, checks: Mapping[str, Vpc], against: str, log: bool) -
     return figure
 
 
-def _percentiles(axes: Axes, check: Vpc) -> None:
+def _percentiles(axes: Axes, check: Vpc, floor: float) -> None:
     marks.points(axes, check.x, check.y, check.levels.censor, color=style.MUTED, zorder=1.5)
     x = _across(check)
-    for index, (low, middle, high) in enumerate(check.simulated.transpose(1, 0, 2)):
+    for index, (low, middle, high) in enumerate(check.simulated.clip(floor).transpose(1, 0, 2)):
         median = index == 1
         colour = style.DANGER if median else style.INDIVIDUAL
         name = "median" if median else "5th and 95th"

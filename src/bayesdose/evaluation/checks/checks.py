@@ -123,7 +123,7 @@ class Checks:
         """Return each level's `time`, `since_dose`, `pred`, or value of a covariate."""
         names = [covariate.name for covariate in self.model.covariates]
         if against in names:
-            return self.events.covariates[self.levels.row, names.index(against)]
+            return np.asarray(self.events.covariates[self.levels.row, names.index(against)])
         own: dict[str, Floats] = {
             TIME: self.levels.time,
             SINCE_DOSE: self.levels.since_dose,

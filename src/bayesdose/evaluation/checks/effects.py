@@ -100,7 +100,7 @@ def strata(covariate: Covariate, values: Floats) -> dict[str, Bools]:
     """Split by category, or else at the median."""
     name, distinct = covariate.name, np.unique(values)
     if is_categorical(covariate, values) or len(distinct) <= 3:
-        return {f"{name} {covariate.show(value)}": values == value for value in distinct}
+        return {f"{name} = {covariate.show(value)}": values == value for value in distinct}
     middle = min(np.quantile(values, 0.5, method="lower"), distinct[-2])
     shown = covariate.show(float(middle))
     return {f"{name} ≤ {shown}": values <= middle, f"{name} > {shown}": values > middle}
