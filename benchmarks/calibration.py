@@ -1,6 +1,6 @@
 """Simulation-based calibration of `fit`, for a sparse and a rich design.
 
-    python -m benchmarks.calibration [--quick] [--design NAME] [--data-sets N] [--seed N]
+    python -m benchmarks.calibration [--quick] [--first-run] [--design NAME] [--data-sets N] [--seed N]
 
 Each data set comes from a population drawn from the priors. If the posterior is right, the rank
 of each true value among the draws is uniform. Every fit counts, converged or not.
@@ -89,7 +89,7 @@ def rich(rng):
 DESIGNS = {"sparse": sparse, "rich": rich}
 
 
-def one_data_set(design, draws, seed):
+def one_data_set(design, options, seed):
     """Return each true value's rank, and whether the fit converged."""
     rng = np.random.default_rng(seed)
     document, rows = DESIGNS[design](rng)
@@ -107,7 +107,7 @@ def one_data_set(design, draws, seed):
     )
     events = replace(events, value=levels)
 
-    fit = fit_population(model, events, seed=int(rng.integers(2**32)), draws=draws, cores=1)
+    fit = fit_population(model, events, seed=int(rng.integers(2**32)), cores=1, **options)
     chosen = np.linspace(0, len(fit.kept) - 1, RANKED_DRAWS).astype(int)
     simulator, kept = Simulator(model, events), fit.kept[chosen]
 
@@ -124,10 +124,10 @@ def one_data_set(design, draws, seed):
     return {name: int((drawn < true).sum()) for name, (drawn, true) in pairs.items()}, fit.converged
 
 
-def calibrate(design, data_sets, seed, draws=500, workers=1):
+def calibrate(design, data_sets, seed, workers=1, **options):
     """Return each quantity's ranks, and how many fits converged."""
     seeds = [(seed, number) for number in range(data_sets)]
-    results = list(map_ordered(partial(one_data_set, design, draws), seeds, workers=workers))
+    results = list(map_ordered(partial(one_data_set, design, options), seeds, workers=workers))
     ranks = {name: np.array([each[name] for each, _ in results]) for name in results[0][0]}
     return ranks, sum(converged for _, converged in results)
 
@@ -155,14 +155,16 @@ def is_uniform(ranks):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--quick", action="store_true", help="20 data sets")
+    parser.add_argument("--first-run", action="store_true", help="500 draws, and no mending")
     parser.add_argument("--design", choices=DESIGNS, action="append")
     parser.add_argument("--data-sets", type=int, default=200)
     parser.add_argument("--seed", type=int, default=secrets.randbits(32))
     parser.add_argument("--workers", type=int, help="processes; the default is every core")
     options = parser.parse_args()
     count, passed = 20 if options.quick else options.data_sets, True
+    settings = {"draws": 500, "mend": False} if options.first_run else {}
     for design in options.design or DESIGNS:
-        ranks, converged = calibrate(design, count, options.seed, workers=options.workers)
+        ranks, converged = calibrate(design, count, options.seed, options.workers, **settings)
         print(f"\n{design}: {count} data sets, {converged} converged, seed {options.seed}")
         print(f"{'':20}{'ranks by tenth':40}  p: bias  width  shape")
         for name, each in ranks.items():

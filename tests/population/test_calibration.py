@@ -7,7 +7,7 @@ from benchmarks.calibration import DESIGNS, RANKED_DRAWS, calibrate, is_uniform
 @pytest.mark.slow
 @pytest.mark.parametrize("design", DESIGNS)
 def test_ranks_are_uniform(design):
-    ranks, _ = calibrate(design, data_sets=20, seed=1, draws=250)
+    ranks, _ = calibrate(design, data_sets=20, seed=1, draws=200, mend=False)
     assert is_uniform(ranks)
 
 

@@ -11,8 +11,8 @@ from bayesdose.arrays import Floats
 from bayesdose.population.problem import Problem
 from bayesdose.population.quadratics import Quadratics
 
-# In posterior SDs: the nodes of three-point Gauss-Hermite quadrature.
-_REACH = 3**0.5
+# In posterior SDs. A little beyond Gauss-Hermite's nodes, to feel a cliff in the tail.
+_REACH = 2.2
 _ROUNDS = 3
 _DAMPING = 0.7
 
@@ -93,15 +93,18 @@ def average(
     stepped = [nodes.slopes(values[1 + n])[0] for n in problem.form.error]
     curvature, projection = nodes.curvature(slopes)
     cross = projection @ nodes.bend(population @ (values[1:] - values[0]).T)
-    reweighted = np.reshape([nodes.curvature(each)[0] for each in stepped], local.reweighted.shape)
     moved = np.reshape([nodes.mean(each - slopes) for each in stepped], changes.shape)
 
     sound = nodes.sound[:, None, None]
+    information = np.where(sound, back @ curvature @ back.mT, local.information)
+    # How the error scales the information is still Fisher's: a mean near zero has no sound ratio.
+    before, after = (np.diagonal(x, 0, -2, -1) for x in (local.information, local.reweighted))
+    scale = np.sqrt(np.where(before > 0, after / before, 1.0))
     averaged = replace(
         local,
-        information=np.where(sound, back @ curvature @ back.mT, local.information),
+        information=information,
         cross=np.where(sound, back @ cross, local.cross),
-        reweighted=np.where(sound, back @ reweighted @ back.mT, local.reweighted),
+        reweighted=information * scale[..., None] * scale[..., None, :],
     )
     changes = np.where(sound[:, 0], np.einsum("nij,knj->kni", back, moved), changes)
     return np.where(sound[:, 0], nodes.effects[0], effects), averaged, changes

@@ -35,10 +35,12 @@ _PILOT = {"warmup": 30, "draws": 30, "doublings": 6}
 # In many dimensions, a trajectory's error is the sum of many small ones and seldom a divergence.
 _MANY_DIMENSIONS = 500
 _TARGET_ACCEPT = (0.7, 0.8)
-_SMALLER_STEPS = (0.9, 0.97, 0.995)
-_MOST_MENDS = len(_SMALLER_STEPS)
-# Mending stops short of a run with more gradients than both this and four times the first.
-_MOST_GRADIENTS = 2_000_000
+_MOST_ACCEPT = 0.999
+_MOST_MENDS = 3
+# Mending stops short of a run of some minutes. Work is counted, since a clock would not repeat.
+_MOST_GRADIENTS = 10_000_000
+_MOST_ROW_GRADIENTS = 5e9
+_ODE_COST = 5
 _PACKAGES = ("bayesdose", "nutpie", "numpy", "numba", "llvmlite", "casadi")
 
 
@@ -116,7 +118,9 @@ def _sample(
     spent, density = run.gradients, tuning.from_run(density, run)
     run = sample(density, settings, rng, partial(report, "Sampling"))
     assessment = verdict.assess(problem, run)
-    budget, notes = max(_MOST_GRADIENTS, 4 * run.gradients), list[Finding]()
+    rows = len(problem.events.time) * (_ODE_COST if problem.model.odes else 1)
+    budget = max(min(_MOST_GRADIENTS, _MOST_ROW_GRADIENTS / rows), 4 * run.gradients)
+    notes = list[Finding]()
     for attempt in range(1, mends + 1):
         # Smaller steps take about twice the gradients. Until one mend has been tried, a poor
         # effective size may be the fault of a poor pilot.
@@ -144,12 +148,14 @@ def _sample(
 
 
 def _afresh(settings: Settings, assessment: verdict.Assessment) -> Settings:
-    smaller = [each for each in _SMALLER_STEPS if each > settings.target_accept]
+    rejected = 1 - settings.target_accept
+    if assessment.diverges:
+        rejected /= 10 if assessment.divergent.mean() > 5 * verdict.MOST_DIVERGENT_SHARE else 4
     return replace(
         settings,
         warmup=settings.warmup + 2 * _WARMUP,
         draws=settings.draws * (1 if assessment.mixes else 2),
-        target_accept=smaller[0] if assessment.diverges else settings.target_accept,
+        target_accept=min(round(1 - rejected, 3), _MOST_ACCEPT),
     )
 
 

@@ -13,7 +13,7 @@ from bayesdose.population.quadratics import Quadratics, fisher
 
 _STEP = 1e-3
 # However small the error parameters become, a subject's precision grows by no more than this.
-_MOST_GAIN = 200.0
+_MOST_GAIN = 25.0
 
 
 def standardise(

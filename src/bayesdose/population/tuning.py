@@ -14,7 +14,7 @@ KNEE_SDS = 10.0
 # A scale this many SDs from zero keeps its sign, and so may be whitened along with the others.
 _CLEAR_SDS = 4.0
 _ENOUGH_DRAWS = 400
-_WIDE = 0.8
+_WIDE = 0.9
 
 
 def from_summit(problem: Problem, summit: Summit) -> Density:
