@@ -126,6 +126,11 @@ class ResidualError:
     scale: Expression
     df: Expression | None = None
 
+    @property
+    def positive(self) -> bool:
+        """Whether levels must be above zero, with `scale` relative to the value."""
+        return self.family in ("lognormal", "gamma")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Output:
