@@ -162,11 +162,13 @@ def _syntax_error(message: str, text: str, where: str) -> InputError:
     lines = re.split("\r\n?|\n", text.rstrip())
     line = lines[min(int(found[1]), len(lines)) - 1 if found else -1].strip()[:120]
     if re.search("twice|overwrite", message):
-        remedy = "A key or table is declared twice: keep one"
+        remedy = "A key or table is declared twice: keep one, or start each entry with [[its list]]"
     elif line.startswith("```"):
         remedy = "Remove the lines of backticks that were copied with it"
     elif re.search("[“”‘’]", line):
         remedy = "Replace curly quotes with straight ones"
+    elif re.search(r"=\s*\d+[-/. ]\w+[-/. ]\d", line):
+        remedy = 'Put the date and time in quotes, as in "2026-02-09 20:00"'
     elif re.search(r"=\s*-?\d+,\d", line):
         remedy = "Write decimals with a point, and no thousands separator"
     else:
@@ -196,6 +198,8 @@ def _input_error(fault: ErrorDetails, where: str) -> InputError:
     if kind == "too_long":
         limit = fault["ctx"]["max_length"]
         return InputError(place, "it has too many entries", f"Give at most {limit}")
+    if kind == "list_type" and isinstance(value, Mapping):
+        return InputError(place, "it must be a list", f"In TOML, head each entry [[{key}]]")
     if kind in _EXPECTED:
         return InputError(place, f"{shown} is of the wrong kind", f"Write {_EXPECTED[kind]}")
     return InputError(place, f"{shown} is not valid", re.sub(r"^Input\b", "It", fault["msg"]))

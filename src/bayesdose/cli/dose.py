@@ -211,7 +211,9 @@ def _show_order(advice: Dosing) -> None:
         print_findings(warnings)
         print_text()
     verb = f"Change from {current.regimen} to" if current else "Give"
-    print_prose(f"{'Continue' if best.current else verb} {words.order(best)}.")
+    if best.current:
+        verb = "After a pause, resume" if best.pause_h else "Continue"
+    print_prose(f"{verb} {words.order(best)}.")
     skips = current and current.next_dose < best.next_dose and not best.continuous
     print_prose(f"{words.start(best)}.{' Give none earlier.' if skips else ''}")
     print_prose(f"Chance: {words.chances(best)}.")

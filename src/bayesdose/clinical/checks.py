@@ -19,6 +19,7 @@ _CLOSE_DOSES_H = 3
 _DISTRIBUTION_H = 1
 _OLD_CREATININE_H = 72
 _STALE_H = 7 * 24
+_OTHER_COURSE_DAYS = 14
 _MOST_OF_A_KIND = 10
 _DECIDE = 'Exclude it with a reason, or include it (in a file: exclude = "why" or include = true).'
 
@@ -83,6 +84,14 @@ def _doses(record: Record) -> Iterator[Finding]:
                 message = f"{pair} {'overlap' if overlap else 'are close'}: a duplicate? {mend}"
                 yield Finding("doses_close_together", "warning", message)
     if given and record.drug in INFUSED:
+        for first, second in pairwise(given):
+            if (days := (second.time - first.end) / HOUR / 24) > _OTHER_COURSE_DAYS:
+                yield Finding(
+                    "doses_far_apart",
+                    "warning",
+                    f"The dose of {record.show(first.time)} is {days:.0f} days before the next. "
+                    "Check its date, or remove it if it belongs to an earlier course.",
+                )
         idle_h = (record.now - max(dose.end for dose in given)) / HOUR
         if idle_h > _STALE_H:
             yield Finding(
@@ -178,8 +187,8 @@ def _kidneys(record: Record) -> Iterator[Finding]:
     if latest.value < 0.5 and (record.patient.age_years or 0) >= ADULT_YEARS:
         yield Finding(
             "creatinine_low",
-            "note",
-            f"A creatinine of {latest.value:.2g} mg/dL may reflect little muscle, "
+            "note" if latest.value >= 0.25 else "warning",
+            f"A creatinine of {latest.value:.2g} mg/dL may reflect little muscle or a slip, "
             "in which case clearance is overestimated.",
         )
 

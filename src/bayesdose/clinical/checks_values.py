@@ -1,5 +1,6 @@
 """Values that no patient has, and those that suggest a slip of unit."""
 
+import math
 from collections.abc import Iterator
 from datetime import timedelta
 from itertools import pairwise
@@ -53,6 +54,7 @@ def unusual_values(record: Record) -> Iterator[Finding]:
     for name, unit, limit, values in (
         ("Weight", "kg", 1.25, record.weight_kg),
         ("Height", "cm", 1.1, record.height_cm),
+        ("Creatinine", "mg/dL", 5, record.creatinine_mg_dl),
     ):
         if jump := _jump(record, values, limit):
             message = f"{name} went from {jump[0]:.4g} to {jump[1]:.4g} {unit}. Check both values."
@@ -173,8 +175,10 @@ def _levels(record: Record) -> Iterator[str]:
     for level in record.used_levels:
         if level.unit != "mg/L":
             continue
-        too_high = drug is not None and level.value > drug.highest_level_mg_l and not level.included
-        if level.value < 0 or (level.value == 0 and level.censor == 1) or too_high:
+        # The models' additive error would take a level in ng/mL for a very low one.
+        lower, upper = drug.possible_level_mg_l if drug and not level.included else (0, math.inf)
+        beyond = level.value > upper or 0 < level.value < lower
+        if level.value < 0 or (level.value == 0 and level.censor == 1) or beyond:
             yield (
                 f"A level of {level.text} on {record.show(level.time)} is not possible. "
                 "Check its unit, or exclude it with a reason."

@@ -20,7 +20,7 @@ class InfusedDrug:
     peak_after_h: float
     possible_mg_per_kg: tuple[float, float]
     usual_mg_per_kg: tuple[float, float]
-    highest_level_mg_l: float
+    possible_level_mg_l: tuple[float, float]
     # Above this, a level is reported whatever the models make of it.
     high_level_mg_l: float
 
@@ -33,7 +33,7 @@ _GENTAMICIN = InfusedDrug(
     peak_after_h=0.5,
     possible_mg_per_kg=(0.1, 25),
     usual_mg_per_kg=(0.5, 12),
-    highest_level_mg_l=150,
+    possible_level_mg_l=(0.04, 150),
     high_level_mg_l=35,
 )
 INFUSED = {
@@ -43,7 +43,7 @@ INFUSED = {
         peak_after_h=1,
         possible_mg_per_kg=(1, 80),
         usual_mg_per_kg=(2.5, 40),
-        highest_level_mg_l=300,
+        possible_level_mg_l=(0.2, 300),
         high_level_mg_l=40,
     ),
     "gentamicin": _GENTAMICIN,
@@ -53,7 +53,7 @@ INFUSED = {
         peak_after_h=0.5,
         possible_mg_per_kg=(0.5, 75),
         usual_mg_per_kg=(2, 40),
-        highest_level_mg_l=400,
+        possible_level_mg_l=(0.1, 400),
         high_level_mg_l=90,
     ),
 }

@@ -106,6 +106,9 @@ class Protocol:
             min((limit.for_weight(kg) for limit in limits), default=math.inf)
             for limits in (self.max_dose, self.max_load, self.max_daily)
         )
+        if load and not self.continuous:
+            # A light patient's dose at a long interval would otherwise pass the cap on a load.
+            dose = min(dose, load)
         amounts, loads = self.amounts.for_weight(kg, dose), self.loads.for_weight(kg, load)
         if len(amounts) * len(self.intervals_h) > MAX_REGIMENS or len(loads) > USUAL_AMOUNTS:
             raise InputError(

@@ -18,7 +18,7 @@ from bayesdose.clinical.protocol_targets import (
     Text,
     hours,
 )
-from bayesdose.clinical.record_text import frequency
+from bayesdose.clinical.record_words import frequency
 from bayesdose.documents import AnyCase, NumberText, Schema, parse_document, validate
 from bayesdose.dosing.regimens import DAY_H, InfusionRule
 from bayesdose.errors import InputError, suggest
@@ -70,7 +70,7 @@ class AmountsTable(Schema):
 
 
 class AgesTable(Schema):
-    start: Text | None = Field(None, alias="from")
+    start: Text | None = Field(default=None, alias="from")
     below: Text | None = None
 
 
@@ -87,7 +87,7 @@ class LimitsTable(Schema):
 
 
 class SamplingTable(Schema):
-    start: TimeOfDay = Field(Sampling().opens, alias="from")
+    start: TimeOfDay = Field(default=Sampling().opens, alias="from")
     to: TimeOfDay = Sampling().closes
     after_infusion: Text = f"{Sampling().after_infusion_h} h"
     within: Text = f"{Sampling().within_h} h"

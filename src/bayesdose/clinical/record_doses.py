@@ -10,7 +10,7 @@ from bayesdose.clinical.drugs import INFUSED, UNABSORBED_ROUTES, route_name
 from bayesdose.clinical.record import HOUR, Dose, show_time
 from bayesdose.clinical.record_clock import WardClock
 from bayesdose.clinical.record_file import MAX_ENTRIES, DoseEntry
-from bayesdose.clinical.record_words import note_doubt
+from bayesdose.clinical.record_words import frequency, note_doubt
 from bayesdose.errors import InputError
 from bayesdose.findings import Finding
 from bayesdose.units import MOLAR_MASS, quantity
@@ -87,7 +87,7 @@ class DoseReader:
             ordered_mg=amount,
             duration_h=hours or 0.0,
             route=route or ("iv" if self.drug in INFUSED else None),
-            interval_h=self._positive(entry.every, "h", f"{where}.every"),
+            interval_h=self._positive(frequency(entry.every or ""), "h", f"{where}.every"),
             running=running,
             doubt=None if entry.given else entry.doubt or noted,
             confirmed=entry.confirmed,

@@ -1,5 +1,6 @@
 """The patient file as a document: plain text and numbers, which JSON and TOML can both hold."""
 
+import re
 from datetime import date, datetime
 from typing import Annotated, Any, Literal
 
@@ -27,6 +28,22 @@ def _as_word(value: Any) -> Any:
     return ("yes" if value else "no") if isinstance(value, bool) else value
 
 
+def _as_whole(value: Any) -> Any:
+    whole = (
+        re.fullmatch(r" *(\d{1,9})(\.0)? *", str(value)) if isinstance(value, str | float) else None
+    )
+    return int(whole[1]) if whole else value
+
+
+def _as_missed(value: Any) -> Any:
+    if isinstance(value, bool):
+        return value
+    if not isinstance(value, list):
+        # A bare 1 could be the first dose, one dose of the series, or yes.
+        raise ValueError("it is neither true nor a list", "Write true, or a list such as [3]")
+    return [*map(_as_whole, value)]
+
+
 def _as_list(value: Any) -> Any:
     return value.replace(";", ",").split(",") if isinstance(value, str) else value
 
@@ -34,6 +51,10 @@ def _as_list(value: Any) -> Any:
 Text = Annotated[str, Field(max_length=200), BeforeValidator(_as_text)]
 Prose = Annotated[str, Field(max_length=4_000), BeforeValidator(_as_text)]
 Words = Annotated[list[Text], Field(max_length=100), BeforeValidator(_as_list)]
+Missed = Annotated[
+    StrictBool | Annotated[list[StrictInt | Text], Field(max_length=MAX_ENTRIES)],
+    BeforeValidator(_as_missed),
+]
 Covariates = Annotated[dict[Text, StrictBool | Text], Field(max_length=100)]
 
 
@@ -91,11 +112,11 @@ class DoseEntry(Schema):
     end: Text | None = Field(default=None, description="When the infusion ended")
     route: Text | None = Field(default=None, examples=["iv", "oral"])
     every: Text | None = Field(default=None, examples=["12 h"])
-    count: StrictInt | None = Field(
+    count: Annotated[StrictInt, BeforeValidator(_as_whole)] | None = Field(
         default=None, ge=1, le=MAX_ENTRIES, description="With the first"
     )
     until: Text | None = Field(default=None, description="A series has no dose after this time")
-    missed: StrictBool | Annotated[list[StrictInt | Text], Field(max_length=MAX_ENTRIES)] = Field(
+    missed: Missed = Field(
         default=False, description="True, or the doses of a series by number (from 1) or by time"
     )
     given: Text | None = Field(

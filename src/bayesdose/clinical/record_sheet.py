@@ -7,12 +7,13 @@ from bayesdose.clinical.drugs import drug_name, drugs_named
 from bayesdose.clinical.record_cells import NO, TIME_ROLES, YES, Cell, CellReader, Row
 from bayesdose.clinical.record_draft import Entry, Imported, choose_one, some
 from bayesdose.clinical.record_file import MAX_ENTRIES
-from bayesdose.clinical.record_text import frequency, iso_time
+from bayesdose.clinical.record_text import iso_time
 from bayesdose.clinical.record_words import (
     DIALYSIS_WORDS,
     FACTS,
     MEASURES,
     NOT_GIVEN,
+    frequency,
     note_doubt,
     role_of,
     split_facts,

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from bayesdose.clinical.drugs import ROUTE_WORDS, drugs_named
 from bayesdose.clinical.record_draft import Entry, Imported
-from bayesdose.clinical.record_words import NOT_GIVEN, role_of, split_facts
+from bayesdose.clinical.record_words import FREQUENCIES, NOT_GIVEN, frequency, role_of, split_facts
 from bayesdose.errors import InputError
 from bayesdose.tables.clock import day_first, moment_parts, parse_moment, split_moment
 from bayesdose.tables.numbers import quoted, split_number
@@ -18,12 +18,6 @@ _NUMBER = r"(?<![\w.,/-])(?:\d{1,3}(?: \d{3})+(?![\d.,])|[.,]?\d[\d.,]*)"
 _MASS = rf"{_NUMBER} ?(?:mg|g|gm|grams?|mcg|[uµμ]g|milligrams?|micrograms?)\b"
 _TIME_UNIT = r"(?:hours?|hrs?|h|minutes?|mins?|days?|d|weeks?)"
 _SPAN = rf"[.,]?\d[\d.,]* ?{_TIME_UNIT}(?: ?\d+ ?min(?:ute)?s?)?\b"
-_TIMES_A_DAY = {
-    **dict.fromkeys(("once daily", "once a day", "daily", "od", "qd"), "24 h"),
-    **dict.fromkeys(("twice daily", "twice a day", "bid", "bd"), "12 h"),
-    **dict.fromkeys(("three times daily", "three times a day", "tid", "tds"), "8 h"),
-    **dict.fromkeys(("four times daily", "four times a day", "qid", "qds"), "6 h"),
-}
 
 
 def _any_of(words: Iterable[str]) -> str:
@@ -37,7 +31,7 @@ _DOSE_PARTS = (
     ("over", rf"\b(?:infused )?over ({_SPAN})"),
     ("every", rf"\b(?:q|every) ?({_SPAN})"),
     ("every", rf"({_NUMBER})[- ]?hourly\b"),
-    ("every", rf"\b({_any_of(_TIMES_A_DAY)})\b"),
+    ("every", rf"\b({_any_of(FREQUENCIES)})\b"),
     ("count", r"(?:(?<![a-z])x|×) ?(\d{1,4})(?: doses?)?(?![\w.,]| (?:d|days?|weeks?)\b)"),
     ("count", r"(?:\bfor )?(?<![\w.,])(\d{1,4}) doses?\b"),
     ("rate", rf"(?:\bat )?({_MASS} ?(?:/|per) ?{_TIME_UNIT})\b"),
@@ -50,7 +44,9 @@ _FILLER = re.compile(
 _EXAMPLE = "Write it as 9 Feb 2026 20:00 1000 mg q12h x4 over 1 h"
 
 
-def parse_dose_line(line: str, where: str = "Dose", day_first: bool | None = None) -> Entry:
+def parse_dose_line(
+    line: str, where: str = "Dose", day_first: bool | None = None, example: str = _EXAMPLE
+) -> Entry:
     """Return an entry for `doses`. It has a `time` only if the line starts with one."""
     time, rest = _leading_time(line, where, day_first)
     entry: Entry = {"time": time} if time else {}
@@ -75,10 +71,10 @@ def parse_dose_line(line: str, where: str = "Dose", day_first: bool | None = Non
         if word != "." and not (word.isalpha() and drugs_named(word))
     ]
     if unread:
-        remedy = f"{_EXAMPLE}, with a unit on each quantity and the dose in mg rather than mg/kg"
+        remedy = f"{example}, with a unit on each quantity and the dose in mg rather than mg/kg"
         raise InputError(where, f"{quoted(' '.join(unread))} is not understood", remedy)
     if not entry.keys() & {"amount", "rate"}:
-        raise InputError(where, "it has no amount", _EXAMPLE)
+        raise InputError(where, "it has no amount", example)
     return entry
 
 
@@ -106,12 +102,6 @@ def read_lines(text: str, where: str) -> Imported:
         else:
             imported.add("doses", parse_dose_line(line, place, order), place)
     return imported
-
-
-def frequency(text: str) -> str:
-    """Turn `q12h` or `twice daily` into a span of time. Other text is returned as it is."""
-    words = " ".join(text.lower().split())
-    return _TIMES_A_DAY.get(words) or re.sub(r"^(q|every) ?", "", words).replace("hourly", "h")
 
 
 def iso_time(moment: datetime) -> str:

@@ -89,7 +89,20 @@ NOT_GIVEN = re.compile(
     r"|not[ _-](given|done|administered))\b",
     re.IGNORECASE,
 )
+FREQUENCIES = {
+    **dict.fromkeys(("every other day", "alternate days"), "48 h"),
+    **dict.fromkeys(("once daily", "once a day", "daily", "od", "qd"), "24 h"),
+    **dict.fromkeys(("twice daily", "twice a day", "bid", "bd"), "12 h"),
+    **dict.fromkeys(("three times daily", "three times a day", "tid", "tds"), "8 h"),
+    **dict.fromkeys(("four times daily", "four times a day", "qid", "qds"), "6 h"),
+}
 _DOUBTFUL = re.compile(r"\b(part|partial|partly|stopped|interrupted|extravasat\w*|error)\b", re.I)
+
+
+def frequency(text: str) -> str:
+    """Turn `q12h` or `twice daily` into a span of time. Other text is returned as it is."""
+    words = " ".join(text.lower().split())
+    return FREQUENCIES.get(words) or re.sub(r"^(q|every) ?", "", words).replace("hourly", "h")
 
 
 def note_doubt(note: str) -> str | None:

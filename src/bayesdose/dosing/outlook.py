@@ -7,12 +7,13 @@ from typing import Self, TypeVar
 
 import numpy as np
 
-from bayesdose.arrays import Floats
+from bayesdose.arrays import Floats, Ints
 from bayesdose.dosing.member import Member, Probe, Scales
 from bayesdose.dosing.regimens import CONTINUOUS_H, DAY_H, Administration, Course, Regimen
 from bayesdose.dosing.targets import Measure
 from bayesdose.individual.averaging import Average
 from bayesdose.individual.posterior import Posterior
+from bayesdose.individual.weights import resample
 
 DRAWS = 4096
 # Effects between occasions are drawn at random, not evenly, so it takes more to settle a chance.
@@ -66,6 +67,14 @@ class Outlook:
     def thinned(self, draws: int) -> Self:
         sizes = np.array([member.size for member in self.members], dtype=np.float64)
         return self.mix(self.members, sizes, self.ready_h, draws)
+
+    def sampled(self, step: int) -> tuple[Self, Ints]:
+        """Return about one draw in `step`, and their places among these draws."""
+        counts = [max(round(member.size / step), 1) for member in self.members]
+        parts = list(zip(self.members, counts, self.slices, strict=True))
+        places = [span.start + resample(m.posterior.weights, n) for m, n, span in parts]
+        members = tuple(member.thinned(count) for member, count, _ in parts)
+        return replace(self, members=members), np.concatenate(places)
 
     @property
     def now_h(self) -> float:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bayesdose.arrays import Floats
-from bayesdose.dosing.outlook import Outlook
+from bayesdose.dosing.outlook import Exposures, Outlook
 from bayesdose.dosing.regimens import Administration, Regimen
 from bayesdose.dosing.targets import Target
 from bayesdose.engine.residuals import cdf
@@ -20,13 +20,15 @@ def expected_chances(
     times_h: Floats,
     regimens: Sequence[Regimen],
     target: Target,
+    exposures: Exposures | None = None,
 ) -> tuple[float, Floats]:
     """Return the best chance now, and its expected value after a level at each time.
 
     For each outcome of the level, the draws are reweighted by how likely they make it, and the
     best regimen is chosen anew. Summing over outcomes, not simulating them, adds no noise.
+    `exposures` are those of the regimens in these draws, where they are already known.
     """
-    below, above = target.misses(outlook.exposures(regimens, target.measures))
+    below, above = target.misses(exposures or outlook.exposures(regimens, target.measures))
     within = (~(below | above)).astype(np.float64)
     predicted = [member.levels(plan, times_h) for member in outlook.members]
     pooled = np.sort(np.concatenate([each.value * each.factor for each in predicted]), axis=0)

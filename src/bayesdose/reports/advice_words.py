@@ -240,10 +240,10 @@ def schedule_table(schedule: Schedule, unit: str) -> Table:
             infusion(dose.amount_mg, dose.over_h) if dose.amount_mg else "no dose",
             f"{interval(dose.predicted)} at {short_clock(dose.target_time)}",
             number(dose.peak.q50),
-            dose.limited_by or "",
+            "; ".join([*[f"limit: {dose.limited_by}"] * bool(dose.limited_by), *dose.cautions]),
         )
         for dose in schedule.doses
     ]
     applies = schedule.applies if schedule.applies[0].isdigit() else f"at each {schedule.applies}"
     title = f"Dose by dose, to reach {schedule.level:g} {unit} {applies}"
-    return Table(("Time", "Dose", f"Predicted ({unit})", "Peak", "Limited by"), rows, title)
+    return Table(("Time", "Dose", f"Predicted ({unit})", "Peak", "Notes"), rows, title)

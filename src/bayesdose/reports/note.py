@@ -71,6 +71,8 @@ class _Note:
             route = (advice.protocol and advice.protocol.route) or (given and given[-1].route) or ""
             drug = f"{self.record.drug} {_ROUTES.get(route, route)}".rstrip()
             verb = "Continue" if chosen.current else "Change to" if advice.current else "Give"
+            if chosen.current and chosen.pause_h:
+                verb = "After a pause, resume"
             yield f"{verb} {drug}, {words.order(chosen)}. {words.start(chosen)}."
             if advice.best and chosen.regimen != advice.best.regimen:
                 yield f"The first-ranked regimen was {advice.best.regimen}."

@@ -2,7 +2,7 @@
 
 import pytest
 
-from bayesdose import dose
+from bayesdose import InputError, dose
 from bayesdose.clinical.checks import check_record
 from bayesdose.clinical.kidney import creatinine_trend
 from bayesdose.clinical.record_reading import read_record
@@ -35,6 +35,15 @@ def test_a_held_drug_has_its_level_before_it_is_given_again():
     advice = dose(record(50, running, [level(47.5, 38)], 1.5))
     assert advice.protocol.name == "vancomycin-continuous" and advice.best.continuous
     assert "hold" in codes(advice) and advice.next_level.time <= advice.best.next_dose
+    stopped = [*running, {"time": at(49), "rate": "0 mg/h"}]
+    assert dose(record(50, stopped, [level(47.5, 38)], 1.5)).best.continuous
+
+
+def test_no_dose_passes_the_cap_on_a_load():
+    frail = {"age": "90 years", "sex": "female", "weight": "42 kg", "height": "160 cm"}
+    advice = dose(record(creatinine=0.5, patient=frail))
+    assert max(option.amount_mg for option in advice.regimens) == 1250
+    assert advice.score("1750 mg q48h").breaches == ("at most 1470 mg a dose",)
 
 
 def test_rising_creatinine_gets_no_top_up_and_no_silent_increase():
@@ -75,6 +84,7 @@ def test_a_dose_that_is_overdue_may_only_be_unrecorded():
         ([given(0, 1000, over=60)], "unusual_dose", "warning"),
         ([given(0, 1500, over=1.5 / 60)], "unusual_dose", "warning"),
         ([*SERIES, given(25, 1250, 12, 2)], "duplicate_dose", "stop"),
+        ([given(-8760, 2000), *SERIES], "doses_far_apart", "warning"),
         ([given(0, 1000, note="Held by the nurse")], "dose_in_doubt", "stop"),
         ([given(0, 1000, note="after HD")], "dialysis_in_doubt", "stop"),
         ([given(0, 1000, 12, 3, note="second one held", missed=[2])], "dose_in_doubt", None),
@@ -92,3 +102,42 @@ def test_remarks_in_free_text():
     assert checked(patient=line)["dialysis_in_doubt"] == "stop"
     assert not checked(patient=line | {"dialysis": "none"})
     assert "level_in_doubt" in checked(50, SERIES, [level(47.5, 24, note="drawn from the PICC")])
+
+
+def test_a_slipped_decimal_point_in_the_creatinine():
+    found = checked(50, SERIES, creatinine=[(-1, 1.1), (46, 0.12)])
+    assert found["unusual_change"] == found["creatinine_low"] == "warning"
+
+
+def test_a_level_in_the_wrong_unit_gets_no_dose():
+    assert dose(record(50, SERIES, [{"time": at(47.5), "value": "22.4 ng/mL"}])).declined
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [{"every": "q12h"}, {"every": "BD"}, {"count": "5"}, {"count": 5.0}, {"missed": ["3"]}],
+)
+def test_a_series_as_it_is_typed(keys):
+    clean = SERIES[0] | {"missed": [3]}
+    assert read_record(record(50, [clean | keys])) == read_record(record(50, [clean]))
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("[[levels]]\ntime = 2026-02-11 07:30", "date and time in quotes"),
+        ("[levels]\ntime = 2026-02-11T07:30:00", r"\[\[levels\]\]"),
+        ("[[doses]]\ntime = 2026-02-11T07:30:00\nmissed = 3", r"missed: .* list such as \[3\]"),
+    ],
+)
+def test_slips_in_toml_get_their_own_remedy(tmp_path, text, words):
+    (tmp_path / "bed.toml").write_text(f'drug = "vancomycin"\ntimezone = "UTC"\n{text}\n')
+    with pytest.raises(InputError, match=words):
+        read_record(tmp_path / "bed.toml")
+
+
+def test_a_schedule_marks_the_caution_levels_that_it_passes():
+    advice = dose(record(50, SERIES))
+    usual, high = (advice.dose_by_dose("08:00, 20:00", f"{n} mg/L", "trough", 4) for n in (12, 35))
+    assert not any(each.cautions for each in usual.doses)
+    assert high.doses[-1].cautions == ("peak over 45 mg/L", "trough over 20 mg/L")

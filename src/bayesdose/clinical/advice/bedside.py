@@ -136,8 +136,7 @@ class Bedside:
 
     def next_level(self, option: Option) -> NextLevel | None:
         """Return the best time for a level on this regimen, or None if no time is feasible."""
-        best = max(score.p_within for score in self.allowed)
-        return next_level(self.estimate, self._course(option), best)
+        return next_level(self.estimate, self._course(option), self.allowed)
 
     def schedule(
         self, first: datetime, interval_h: float, level: float, applies: Applies, count: int = 4

@@ -5,12 +5,13 @@ from datetime import datetime, timedelta
 
 import numpy as np
 
-from bayesdose.clinical.advice.estimate import Estimate
+from bayesdose.clinical.advice.estimate import SKETCH_DRAWS, Estimate
 from bayesdose.clinical.advice.results import NextLevel
 from bayesdose.clinical.checks_doubts import high_level
 from bayesdose.clinical.kidney import creatinine_trend
 from bayesdose.clinical.protocol import Sampling
 from bayesdose.dosing import sampling_time
+from bayesdose.dosing.ranking import Score
 from bayesdose.dosing.regimens import CONTINUOUS_H, DAY_H, Administration, Course, span_words
 
 _CANDIDATES = 24
@@ -21,9 +22,10 @@ _AS_GOOD = 0.01
 _WIDEST_WINDOW_H = 2.0
 
 
-def next_level(estimate: Estimate, course: Course, p_best: float) -> NextLevel | None:
-    """`p_best` is the best chance of any regimen without a further level."""
-    outlook, sampling = estimate.sketch, estimate.protocol.sampling
+def next_level(estimate: Estimate, course: Course, scores: Sequence[Score]) -> NextLevel | None:
+    """`scores` are those of the regimens to choose among, on the estimate's outlook."""
+    target, sampling = estimate.protocol.target, estimate.protocol.sampling
+    outlook, places = estimate.outlook.sampled(estimate.outlook.slices[-1].stop // SKETCH_DRAWS)
     trend = creatinine_trend(estimate.record)
     high = high_level(estimate.record) is not None
     # A level cannot wait while the kidneys are changing, or after a very high one.
@@ -47,8 +49,10 @@ def next_level(estimate: Estimate, course: Course, p_best: float) -> NextLevel |
     if sooner_h and (held or high or (trend and trend.stage)):
         # It decides whether the next dose is given, so it comes first if the ward's hours allow.
         times_h, end_h = sooner_h, min(end_h, course.start_h)
+    known = {m: np.stack([score.draws[m][places] for score in scores]) for m in target.measures}
+    p_best = max(score.p_within for score in scores)
     p_without, chances = sampling_time.expected_chances(
-        outlook, plan, np.array(times_h), estimate.formulary.regimens(), estimate.protocol.target
+        outlook, plan, np.array(times_h), [score.regimen for score in scores], target, known
     )
     good = [i for i, chance in enumerate(chances.tolist()) if chance >= chances.max() - _AS_GOOD]
     # A trough is the draw that wards get right most often.

@@ -154,6 +154,7 @@ class ScheduledDose:
     peak: Summary
     # The limit that kept this dose below what the target needs.
     limited_by: str | None
+    cautions: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -24,14 +24,15 @@ from bayesdose.summary import Summary
 _HAS_A_SAY = 0.1
 _DISSENT = 0.1
 _TWO_LEVEL_RATIO = 1.25
-_OVERDUE_H = 1.0
-_CONFLICTS = ("prior_conflict", "gross_conflict")
+_OVERDUE_H = 0.5
+# The conflicts are reworded below, and the advice uses no mode.
+_NOT_PASSED_ON = ("prior_conflict", "gross_conflict", "several_modes")
 
 
 def posterior_findings(estimate: Estimate, surprises: Sequence[Surprise]) -> Iterator[Finding]:
     """Conflicts are put in the ward's terms, and a gross one stops the advice."""
     average, unit = estimate.average, estimate.protocol.unit
-    yield from (finding for finding in average.findings if finding.code not in _CONFLICTS)
+    yield from (finding for finding in average.findings if finding.code not in _NOT_PASSED_ON)
     if average.conflict.gross:
         yield Finding(
             "gross_conflict",

@@ -57,6 +57,7 @@ def make_schedule(
     doses = []
     for step in schedule.plan_doses(outlook, formulary, times_h, level, applies, peak_after_h):
         predicted, peak = summaries(np.stack([step.level, step.peak]))
+        medians = {"peak": peak.q50} | ({"trough": predicted.q50} if applies == "trough" else {})
         doses.append(
             ScheduledDose(
                 time=estimate.clock(step.dose.time_h),
@@ -66,6 +67,11 @@ def make_schedule(
                 predicted=predicted,
                 peak=peak,
                 limited_by=step.limited_by,
+                cautions=tuple(
+                    f"{kind} over {caution.at_most:g} {estimate.protocol.unit}"
+                    for caution in estimate.protocol.cautions
+                    if medians.get(kind := caution.measure.kind, 0.0) > caution.at_most
+                ),
             )
         )
     return Schedule(

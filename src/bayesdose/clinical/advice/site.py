@@ -1,6 +1,7 @@
 """Apply a protocol to a record: which one, whether it covers the patient, and what it offers."""
 
 from collections.abc import Iterator
+from datetime import timedelta
 
 from bayesdose.clinical.equations import ADULT_YEARS
 from bayesdose.clinical.kidney import OBESE_OVER_IDEAL
@@ -14,11 +15,15 @@ from bayesdose.findings import Finding
 
 # The MIC at which vancomycin's AUC target stands for the guideline's AUC/MIC.
 _ASSUMED_MIC_MG_L = 1.0
+_HELD = timedelta(days=2)
 
 
 def default_protocol(record: Record) -> Protocol:
-    """An adult whose vancomycin is running as a continuous infusion stays on one."""
-    running = any(dose.continuous and dose.end >= record.now for dose in record.given)
+    """An adult on a continuous infusion, even one that is being held, stays on one."""
+    given = record.given
+    running = any(dose.continuous and dose.end >= record.now for dose in given) or any(
+        last.continuous and record.now - last.end <= _HELD for last in given[-1:]
+    )
     return protocol_for_age(record.drug, record.patient.age_years, continuous=running)
 
 

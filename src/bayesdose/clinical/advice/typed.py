@@ -19,19 +19,22 @@ from bayesdose.tables.clock import parse_time
 from bayesdose.units import MOLAR_MASS, quantity
 
 _EXAMPLE = 'Write it as "1000 mg q12h over 1 h", or "80 mg/h" for a continuous infusion'
+_LOAD_EXAMPLE = 'Write it as "2000 mg then 1000 mg q12h", with any time at the front'
 
 
 def score_text(bedside: Bedside, text: str) -> Option:
     """A date and time at the front says when it starts, and "2 g then" that it has this load."""
     where, record = f"Regimen {text[:80]!r}", bedside.estimate.record
     *first, rest = re.split(r"\bthen\b", text, maxsplit=1, flags=re.IGNORECASE)
-    entry = {key: str(value) for key, value in parse_dose_line(rest, where).items()}
+    entry = {
+        key: str(value) for key, value in parse_dose_line(rest, where, example=_EXAMPLE).items()
+    }
     load_mg = None
     if first:
-        load = {key: str(value) for key, value in parse_dose_line(first[0], where).items()}
+        written = parse_dose_line(first[0], where, example=_LOAD_EXAMPLE)
+        load = {key: str(value) for key, value in written.items()}
         if load.keys() - {"time", "amount"} or "time" in entry:
-            remedy = 'Write it as "2000 mg then 1000 mg q12h", with any time at the front'
-            raise InputError(where, "a load is just an amount", remedy)
+            raise InputError(where, "a load is just an amount", _LOAD_EXAMPLE)
         load_mg, entry = quantity(load.pop("amount"), "mg", where), entry | load
     if entry.keys() - {"time", "amount", "every", "over", "rate", "route"}:
         raise InputError(where, "a regimen has no end, and no missed or part doses", _EXAMPLE)
