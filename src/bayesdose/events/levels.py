@@ -41,8 +41,7 @@ def read_levels(sheet: Sheet, model: Model, evid: Ints, mdv: Floats, fitting: bo
         )
         _check_other_rows(sheet, evid, mdv)
     if fitting:
-        families = [each.error and each.error.family for each in model.outputs]
-        positive = np.array([family in ("lognormal", "gamma") for family in families] + [False])
+        positive = np.array([bool(o.error and o.error.positive) for o in model.outputs] + [False])
         sheet.refuse(
             positive[output] & (value <= 0),
             "DV",

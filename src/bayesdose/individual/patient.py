@@ -64,8 +64,7 @@ class Patient:
             error, level = model.outputs[events.output[row]].error, events.value[row]
             if error is None or np.isnan(level):
                 continue
-            positive = error.family in ("lognormal", "gamma")
-            if (positive and min(level, value) <= 0 and events.censor[row] != 1) or (
+            if (error.positive and min(level, value) <= 0 and events.censor[row] != 1) or (
                 scale <= 0 and level != value
             ):
                 raise NoAnswerError(

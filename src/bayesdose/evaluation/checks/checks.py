@@ -50,7 +50,7 @@ class Checks:
     @cached_property
     def _npde(self) -> tuple[Floats, Floats]:
         errors = [output.error for output in self.model.outputs]
-        positive = np.array([bool(e and e.family in ("lognormal", "gamma")) for e in errors])
+        positive = np.array([bool(e and e.positive) for e in errors])
         return npde(self.levels, self.simulated.level, positive[self.levels.output], self.seed)
 
     @property
