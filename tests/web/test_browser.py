@@ -54,6 +54,9 @@ def look(page):
     assert serious == [], page.url
     page.set_viewport_size({"width": 768, "height": 1024})
     assert page.evaluate("document.documentElement.scrollWidth") <= 768, page.url
+    # A table that scrolls could cut a figure in half.
+    cut = "tables => tables.filter(t => t.scrollWidth > t.clientWidth).map(t => t.ariaLabel)"
+    assert page.eval_on_selector_all(".scroll", cut) == [], page.url
     page.set_viewport_size({"width": 1366, "height": 768})
 
 

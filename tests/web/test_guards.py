@@ -40,7 +40,9 @@ def test_a_large_request_is_refused_whether_or_not_it_states_its_length(pharmaci
 
 
 @pytest.mark.parametrize(
-    "body", ['{"text": "a\\u0000"}', '{"text": "\\ud800"}', '{"text": NaN}', "[" * 100_000, "\xff"]
+    "body",
+    ['{"text": "a\\u0000"}', '{"text": "\\ud800"}', '{"text": NaN}', "[" * 100_000, "\xff"],
+    ids=["nul", "surrogate", "nan", "deep", "junk"],
 )
 def test_json_that_cannot_be_stored_is_refused(pharmacist, body):
     as_json = {"Content-Type": "application/json"}

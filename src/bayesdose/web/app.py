@@ -59,6 +59,8 @@ def create_app(database: Database, settings: Settings) -> FastAPI:
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
+        # A machine-wide OpenTelemetry set-up would otherwise be sent refused input.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.database, app.state.settings = database, settings
     with database.read() as connection:

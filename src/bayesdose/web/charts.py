@@ -99,16 +99,20 @@ def limits(criterion: Criterion) -> Limits:
 
 def targets(criteria: list[Criterion]) -> list[tuple[str, float | None, float | None]]:
     """Return the limits that can be drawn against a concentration, each with its label."""
-    found = []
+    found: list[tuple[str, float | None, float | None]] = []
+    mean: list[tuple[str, float | None, float | None]] = []
     for criterion in criteria:
         kind, (low, high) = criterion.measure.kind, limits(criterion)
         if kind == "auc24":
-            found.append(("AUC target, as a mean level", low and low / 24, high and high / 24))
+            mean.append(("AUC target, as a mean level", low and low / 24, high and high / 24))
         elif kind == "time_above":
-            found.append(("Level to stay above", criterion.measure.at, None))
+            found.append((f"Stay above {criterion.measure.at:g}", criterion.measure.at, None))
         elif kind != "cumulative_auc":
-            found.append((f"Target {kind}", low, high))
-    return found
+            sides = (("from", low), ("up to", high))
+            span = " ".join(f"{word} {limit:g}" for word, limit in sides if limit is not None)
+            found.append((f"Target {kind} {span}", low, high))
+    # Beside a trough target, a mean level would be taken for one.
+    return found or mean
 
 
 def histogram(draws: Floats, bounds: Limits) -> dict[str, Any]:

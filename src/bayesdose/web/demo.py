@@ -70,6 +70,7 @@ def _file(case: Data, number: int, hour: datetime) -> Data:
         "allergies": "None known",
     }
     top = {"drug": case.get("drug", "vancomycin"), "timezone": "UTC"}
+    top["covariates"] = case.get("covariates", {})
     return top | {"patient": patient | case["patient"]} | _entries(case, hour)
 
 
@@ -156,6 +157,7 @@ _CASES: tuple[Data, ...] = (
         "drug": "gentamicin",
         "body": (52, "male", 74, 178),
         "patient": {"indication": "Febrile neutropenia", "conditions": ["cancer"]},
+        "covariates": {"ALB": "36 g/L"},
         "doses": [(15, 440, 0.5, 24, 1)],
         "labs": [(17, 0.9)],
         "levels": [(7, 4.6)],

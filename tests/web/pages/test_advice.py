@@ -18,6 +18,7 @@ CASES = {
     "gentamicin-extended": patient_file(conditions=["cancer"])
     | {
         "drug": "gentamicin",
+        "covariates": {"ALB": "36 g/L"},
         "doses": [{"time": ago(12), "amount": "400 mg", "over": "30 min"}],
         "levels": [{"time": ago(4), "value": "6 mg/L"}],
     },

@@ -78,7 +78,7 @@ def test_neither_backup_nor_restore_overwrites(in_use, tmp_path):
         restore(tmp_path / "backup", in_use)
 
 
-@pytest.mark.parametrize("content", [b"", b"id,time\n" * 100, STORED])
+@pytest.mark.parametrize("content", [b"", b"id,time\n" * 100, STORED], ids=["empty", "text", "cut"])
 def test_a_damaged_backup_restores_nothing(database, tmp_path, content):
     (tmp_path / "backup").write_bytes(
         STORED.read_bytes()[:90_000] if content is STORED else content

@@ -198,3 +198,13 @@ def test_anothers_file_is_refused(pharmacist, patient, patient_part, top, said):
 def test_an_import_says_what_it_will_not_change(pharmacist, patient):
     found = read_import(pharmacist, json.dumps(patient_file(dialysis="continuous")).encode())
     assert any("dialysis continuous" in finding["message"] for finding in found["findings"])
+
+
+@pytest.mark.parametrize("change", [{"missed": True}, {"given": "400 mg"}, {"amount": "1250 mg"}])
+def test_an_amended_dose_is_neither_ignored_nor_counted_twice(pharmacist, patient, change):
+    file = pharmacist.get(f"/api{patient}/file").json()
+    file["doses"][1] |= change
+    file["labs"].append({"time": file["labs"][0]["time"], "weight": "70 kg"})
+    found = read_import(pharmacist, json.dumps(file).encode())
+    assert (found["doses"], len(found["labs"])) == ([], 1)
+    assert "source_disagrees" in [finding["code"] for finding in found["findings"]]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from bayesdose.clinical.record import show_time
 from bayesdose.clinical.record_building import build_record
 from bayesdose.clinical.record_reading import import_document
 from bayesdose.errors import InputError
@@ -14,7 +15,8 @@ from bayesdose.web.work import entries, records
 from bayesdose.web.work.entries import Batch
 
 WHERE = "Import"
-_VALUES = ("amount", "rate", "value", "creatinine", "weight", "height", "covariates")
+_TESTS = ("creatinine", "weight", "height")
+_VALUES = ("amount", "rate", "end", "missed", "given", "value", "covariates", *_TESTS)
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,17 +55,29 @@ def for_chart(chart: Chart, content: bytes | str | Data) -> Batch:
     if repeats := len(batch.changes) - len(new):
         message = f"Entries left out because the record has, or once had, them: {repeats}."
         findings.append(Finding("already_recorded", "note", message))
-    times = {identity[:2] for identity in known}
-    if clashes := sum(_identity(change)[:2] in times for change in new):
-        message = f"Entries with the time of an existing one but another value: {clashes}. "
-        findings.append(Finding("same_time", "warning", message + "Both would be kept."))
-    return Batch(new, (*findings, *batch.findings))
+    # Stored beside the entry that it amends, an amended dose would be counted twice.
+    taken = {slot for entry in chart.entries.values() for slot in _slots(entry)}
+    if amended := sorted({time for change in new for _, time in _slots(change) & taken}):
+        times = ", ".join(show_time(time, records.zone(chart)) for time in amended[:10])
+        message = (
+            f"The source disagrees with the record at {times}{' and later' * (len(amended) > 10)}. "
+            "Those entries are not imported: check them, and correct the record by hand."
+        )
+        findings.append(Finding("source_disagrees", "warning", message))
+    return Batch([c for c in new if not _slots(c) & taken], (*findings, *batch.findings))
 
 
 def _identity(entry: Entry | Change) -> tuple[str, datetime, str]:
     data = entry.data or {}
     values = "|".join(str(data.get(key, "")) for key in _VALUES)
     return entry.kind, datetime.fromisoformat(data["time"]), "".join(values.lower().split())
+
+
+def _slots(entry: Entry | Change) -> set[tuple[str, datetime]]:
+    """Return what an entry gives a value to, and when."""
+    data = entry.data or {}
+    names = [name for name in _TESTS if name in data] if entry.kind == "labs" else [entry.kind]
+    return {(name, datetime.fromisoformat(data["time"])) for name in names if "time" in data}
 
 
 def _compare(chart: Chart, file: Data) -> list[Finding]:
