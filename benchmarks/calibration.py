@@ -1,6 +1,6 @@
 """Simulation-based calibration of `fit`, for a sparse and a rich design.
 
-    python -m benchmarks.calibration [--quick] [--first-run] [--design NAME] [--data-sets N] [--seed N]
+    python -m benchmarks.calibration [--quick] [--first-run] [--design NAME] [--seed N]
 
 Each data set comes from a population drawn from the priors. If the posterior is right, the rank
 of each true value among the draws is uniform. Every fit counts, converged or not.

@@ -169,7 +169,7 @@ def test_a_large_fit_keeps_the_effects_of_some_draws(study, theophylline, monkey
     np.testing.assert_array_equal(thinned.effects, theophylline.effects[thinned.kept])
 
 
-def test_an_interrupt_stops_the_chains(study):
+def test_an_interrupt_stops_the_chains_quietly(study, capfd):
     calls = []
 
     def interrupt(stage, done, total):
@@ -180,6 +180,7 @@ def test_an_interrupt_stops_the_chains(study):
     with pytest.raises(KeyboardInterrupt):
         fit_population(*study("theophylline"), chains=16, draws=20_000, progress=interrupt)
     assert calls[0][0] < calls[0][1]
+    assert not capfd.readouterr().err
 
 
 def test_a_level_before_the_typical_lag(bolus_model):

@@ -30,10 +30,9 @@ from bayesdose.engine.workspace import Workspace
 from bayesdose.population.atomics import add, read, swap
 
 # A chain's counters, a cache line apart. The first three count chunks.
-OFFERED, TAKEN, FINISHED, DRAWN, STOP = range(0, 40, 8)
-COUNTERS = 40
+OFFERED, TAKEN, FINISHED, DRAWN, COUNTERS = range(0, 40, 8)
 # What nutpie understands.
-ACCEPTED, REJECTED, ABORTED = 0, 1, -1
+ACCEPTED, REJECTED = 0, 1
 
 _PATIENCE = 200_000
 
@@ -217,8 +216,6 @@ def _log_density(
 ) -> int:
     chain = record_at(data, Chain)
     target, d_shared = chain.target, chain.d_shared
-    if read(offset(chain.counters, STOP)):
-        return ABORTED
     _share(chain, position)
     chain.gradient = gradient
     offered = add(offset(chain.counters, OFFERED), target.chunks) + target.chunks

@@ -93,12 +93,13 @@ def sample(
     starts = starts or [_start(probe, rng) for _ in chains]
     seeds = rng.integers(2**63, size=count).tolist()
     helpers = min(settings.cores // count, density.target.chunks // 2) - 1
+    stop = threading.Event()
     library()
 
     with ThreadPoolExecutor(min(settings.cores, count)) as pool:
         try:
             running = [
-                pool.submit(_run_chain, density, chain, start, seed, settings, helpers)
+                pool.submit(_run_chain, density, chain, start, seed, settings, helpers, stop)
                 for chain, start, seed in zip(chains, starts, seeds, strict=True)
             ]
             while True:
@@ -111,9 +112,8 @@ def sample(
                 if not pending:
                     break
         finally:
-            # After Ctrl-C, each chain ends at its next gradient.
-            for chain in chains:
-                chain.counters[drivers.STOP] = 1
+            # After Ctrl-C, each chain ends with its present draw.
+            stop.set()
     statistics = {name: np.array([each.result()[name] for each in running]) for name in _STATISTICS}
     return Run(
         units=density.units,
@@ -162,8 +162,11 @@ def _run_chain(
     seed: int,
     settings: Settings,
     helpers: int,
+    stop: threading.Event,
 ) -> dict[str, Floats]:
     """One sampler to a chain gives each its own memory, which nutpie's chains would share."""
+    if stop.is_set():
+        return {}
     lib, finished = library(), threading.Event()
     options = lib.PyNutsSettings.Diag(seed)
     options.num_chains, options.num_tune, options.num_draws = 1, settings.warmup, settings.draws
@@ -196,7 +199,10 @@ def _run_chain(
         sampler = lib.PySampler.from_pymc(
             options, 1, model, lib.ProgressType.none(), *callback, lib.PyStorage.arrow()
         )
-        sampler.wait(None)
+        while not _has_ended(sampler):
+            if stop.is_set():
+                sampler.abort()
+                return {}
     except RuntimeError as error:
         raise NoAnswerError(
             f"Model {density.problem.model.name}",
@@ -209,3 +215,11 @@ def _run_chain(
             thread.join()
     _, (table,) = sampler.take_results().get_arrow_trace()
     return {ours: np.array(table[theirs].to_pylist()) for ours, theirs in _STATISTICS.items()}
+
+
+def _has_ended(sampler: Any) -> bool:
+    try:
+        sampler.wait(_POLL_S)
+    except TimeoutError:
+        return False
+    return True
