@@ -25,7 +25,8 @@ _WIDEST_WINDOW_H = 2.0
 def next_level(estimate: Estimate, course: Course, scores: Sequence[Score]) -> NextLevel | None:
     """`scores` are those of the regimens to choose among, on the estimate's outlook."""
     target, sampling = estimate.protocol.target, estimate.protocol.sampling
-    outlook, places = estimate.outlook.sampled(estimate.outlook.slices[-1].stop // SKETCH_DRAWS)
+    step = max(estimate.outlook.slices[-1].stop // SKETCH_DRAWS, 1)
+    outlook, places = estimate.outlook.sampled(step)
     trend = creatinine_trend(estimate.record)
     high = high_level(estimate.record) is not None
     # A level cannot wait while the kidneys are changing, or after a very high one.
