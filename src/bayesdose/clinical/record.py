@@ -107,7 +107,7 @@ class Level:
 
     @property
     def text(self) -> str:
-        return f"{('', '<', '>')[self.censor]}{self.value:.4g} {self.unit}".rstrip()
+        return show_level(self.value, self.censor, self.unit)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -148,6 +148,10 @@ class Record:
 
     def show(self, time: datetime) -> str:
         return show_time(time, self.zone)
+
+
+def show_level(value: float, censor: int, unit: str) -> str:
+    return f"{('', '<', '>')[censor]}{value:.4g} {unit}".rstrip()
 
 
 def show_time(time: datetime, zone: tzinfo) -> str:

@@ -32,6 +32,10 @@ _DOSE_ONLY = {"over", "every", "count", "additional"}
 _LABS: tuple[str, ...] = ("creatinine", "weight", "height")
 _TOTAL = re.compile(r"(grand |sub)?totals?:?", re.I)
 _AMOUNT = re.compile(r"\d ?(mg|g|mcg)\b", re.I)
+_HELD = re.compile(r"missed|held|hold|withheld|omitted|refused|skipped|not[ _-]given", re.I)
+_LEVEL_LIKE = re.compile(
+    r"(?!.*(target|goal|predict|time|date|due|next)).*(level|conc|trough)", re.I
+)
 _ORDERED = re.compile(rf"order|plan|due|schedul|prescri|{NOT_GIVEN.pattern}", re.I)
 
 
@@ -65,6 +69,8 @@ class Sheet:
             del records[0]
         self.rows = {number: self._row(number, cells) for number, cells in records}
         self.cells = CellReader(self.rows.values(), roles, table.decimal)
+        # Where a chart signs for its doses, a blank is no signature.
+        self.signed_by = {role for row in self.rows.values() for role in _signatures(row)}
         self.labs: list[tuple[datetime, dict[str, str], str, bool]] = []
 
     def read(self, drug: str | None, patient_id: str | None) -> None:
@@ -85,6 +91,10 @@ class Sheet:
         unknown = [
             name for name, (role, _) in zip(table.header, self.columns, strict=True) if not role
         ]
+        if not any(role in ("level", "value") for role, _ in self.columns):
+            for name in filter(_LEVEL_LIKE.match, unknown):
+                remedy = "Head it Level (mg/L) if it holds the drug's levels, or else rename it"
+                raise InputError(f"{table.where}, column {name}", "it may hold levels", remedy)
         if unread := set(filter(None, unknown)):
             imported.tell("columns_not_read", f"These columns are not read: {some(unread)}.")
 
@@ -174,6 +184,8 @@ class Sheet:
         self._widen(row)
         if "amount" in row and row["amount"].text == "0" and "rate" not in row:
             del row["amount"]
+        if "amount" in row and _HELD.fullmatch(row["amount"].text):
+            row["status"] = row.pop("amount")
         is_dose = "amount" in row or "rate" in row
         alone = not is_dose and "level" not in row
         stray = any(row[role].text != "0" for role in row.keys() & _DOSE_ONLY)
@@ -258,6 +270,8 @@ class Sheet:
             entry["doubt"] = f"its status is {quoted(row['status'].text)}"
         elif "level" not in row and self._exclusion(row):
             entry["doubt"] = "its row is marked as excluded"
+        elif self.signed_by and not row.keys() & self.signed_by:
+            entry["doubt"] = "the other doses are marked as given, and it is not"
         return entry | {
             "route": row["route"].text if "route" in row else None,
             "confirmed": self.cells.flag(row, "confirmed") or None,
@@ -276,7 +290,9 @@ class Sheet:
     def _level(self, row: Row, place: str, beside_dose: bool) -> Entry:
         reason = self._exclusion(row)
         status = row["status"].text if "status" in row and not beside_dose else "final"
-        if status.lower() not in (*_DONE, *YES, "corrected", "amended", "preliminary"):
+        sound = status.lower() in (*_DONE, *YES, "corrected", "amended", "preliminary")
+        # It is the dose that was held, most likely because of this very level.
+        if not sound and not _HELD.fullmatch(status):
             reason = reason or f"its status is {quoted(status)}"
             self.imported.tell("level_left_out", f"{place}: the level is excluded: {reason}.")
         if self.cells.flag(row, "include") is False:
@@ -295,6 +311,16 @@ class Sheet:
         if text.lower() not in YES:
             return text
         return row["note"].text if "note" in row else "marked as excluded"
+
+
+def _signatures(row: Row) -> set[str]:
+    """Return the columns in which a dose's row says that it was given."""
+    if "amount" not in row:
+        return set()
+    said = {
+        role for role in row.keys() & {"status", "given"} if row[role].text.lower() in _DONE + YES
+    }
+    return said | {"dose_time"} if row.keys() >= {"dose_time", "time"} else said
 
 
 def _drug(text: str) -> str | None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from bayesdose.clinical.advice.advise import Advice
 from bayesdose.clinical.advice.results import LevelFit, NextLevel, Option, Schedule, Surprise
 from bayesdose.clinical.protocol_targets import auc_unit_words
-from bayesdose.clinical.record import Record, show_time
+from bayesdose.clinical.record import Record, show_level, show_time
 from bayesdose.dosing.parameters import HALF_LIFE
 from bayesdose.dosing.regimens import plain_number
 from bayesdose.summary import Summary
@@ -197,7 +197,7 @@ def level_table(levels: Sequence[LevelFit], brief: bool = False) -> Table:
     rows = [
         (
             (short_clock if brief else clock)(level.time),
-            f"{('', '<', '>')[level.censor]}{level.value:.4g} {level.unit}",
+            show_level(level.value, level.censor, level.unit),
             "no earlier dose" if level.since_dose_h is None else f"{level.since_dose_h:.1f} h",
             interval(level.population) if level.population else "",
             interval(level.individual) if level.individual else "",

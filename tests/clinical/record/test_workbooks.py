@@ -78,3 +78,32 @@ def test_dates_that_have_lost_their_format(tmp_path, cells):
 def test_a_day_number_without_a_sure_time_is_refused(tmp_path, cells):
     with pytest.raises(InputError, match="time"):
         sheet(tmp_path, f"Date,Time,Dose (mg)\n{cells},1000\n")
+
+
+@pytest.mark.parametrize(
+    ("column", "first", "doubted"),
+    [
+        ("Given", "Y", True),
+        ("Status", "Given", True),
+        ("Time given", "08:40", True),
+        ("Given", "500 mg", False),
+        ("Status", "held", False),
+    ],
+)
+def test_a_dose_that_nobody_signed_for(tmp_path, column, first, doubted):
+    rows = f"2026-02-13,08:00,1000,{first}\n2026-02-13,20:00,1000,\n"
+    found = sheet(tmp_path, f"Date,Time,Dose (mg),{column}\n{rows}")
+    assert [bool(dose.doubt) for dose in found.doses] == [False, doubted]
+
+
+@pytest.mark.parametrize("cells", ["HELD,,45", ",held,45"])
+def test_the_level_beside_a_held_dose_is_used(tmp_path, cells):
+    found = sheet(tmp_path, f"Time,Dose (mg),Status,Vanc lvl (mg/L)\n2026-02-13 20:00,{cells}\n")
+    assert not found.doses and [level.value for level in found.used_levels] == [45]
+
+
+def test_a_column_that_may_hold_the_levels_is_not_passed_over(tmp_path):
+    text = "Time,Dose (mg),{}\n2026-02-13 20:00,1000,45\n"
+    with pytest.raises(InputError, match="may hold levels"):
+        sheet(tmp_path, text.format("AM trough"))
+    assert sheet(tmp_path, text.format("Target trough")).doses

@@ -10,7 +10,7 @@ from bayesdose.clinical.advice.estimate import Estimate
 from bayesdose.clinical.advice.results import ModelUse, Option, Surprise, TwoLevel
 from bayesdose.clinical.advice.surprises import FAULTS
 from bayesdose.clinical.kidney import creatinine_rising
-from bayesdose.clinical.record import HOUR, Record, show_time
+from bayesdose.clinical.record import HOUR, Record, show_level, show_time
 from bayesdose.clinical.selection import Verdict
 from bayesdose.dosing.ranking import Score, judge, order
 from bayesdose.dosing.regimens import Formulary, Regimen
@@ -55,7 +55,7 @@ def posterior_findings(estimate: Estimate, surprises: Sequence[Surprise]) -> Ite
 def _surprise_finding(surprise: Surprise, unit: str) -> Finding:
     expected, time = surprise.expected, surprise.time
     said = (
-        f"The level of {('', '<', '>')[surprise.censor]}{surprise.value:.4g} {unit} at "
+        f"The level of {show_level(surprise.value, surprise.censor, unit)} at "
         f"{show_time(time, time.tzinfo or UTC)} is surprising: the rest of the record predicts "
         f"{max(expected.q05, 0):.3g} to {expected.q95:.3g}."
     )
