@@ -162,6 +162,29 @@ def test_a_fit_that_cannot_be_mended_names_the_parameters_and_the_cause(
     assert any("hardly tell" in finding.message for finding in fit.findings)
 
 
+def test_a_chain_that_strays_into_a_poor_mode_is_started_again(bolus_model, simulated, monkeypatch):
+    model = bolus_model(
+        population={"root": {"value": 2.2, "prior": "normal(mean=2.2, sd=0.5)"}},
+        effects={},
+        individual={"CL": "root**2", "V": "50"},
+        outputs={"c": {"value": "central / V", "error": "lognormal(sd=0.15)"}},
+    )
+    runs = []
+
+    def sample(density, settings, rng, progress, starts=None):
+        if len(runs) == 1:
+            starts = [np.full(1, 0.1)] * 3 + [-2 * density.centre / density.axes[0]]
+        runs.append(sampler.sample(density, settings, rng, progress, starts))
+        return runs[-1]
+
+    monkeypatch.setattr(fitting, "sample", sample)
+    fit = fit_population(model, simulated(model, days=[1] * 8))
+    assert runs[1].strayed.tolist() == [False, False, False, True]
+    assert fit.converged
+    assert fit.draws["root"].min() > 2
+    assert "strayed-chain" in codes(fit, "warning")
+
+
 def test_a_large_fit_keeps_the_effects_of_some_draws(study, theophylline, monkeypatch):
     monkeypatch.setattr(sampler, "MOST_EFFECT_VALUES", 50_000)
     thinned = fit_population(*study("theophylline"))

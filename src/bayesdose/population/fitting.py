@@ -34,7 +34,7 @@ _WARMUP = 100
 _PILOT = {"warmup": 30, "draws": 30, "doublings": 6}
 # In many dimensions, a trajectory's error is the sum of many small ones and seldom a divergence.
 _MANY_DIMENSIONS = 500
-_TARGET_ACCEPT = (0.7, 0.8)
+_TARGET_ACCEPT = (0.7, 0.85)
 _MOST_ACCEPT = 0.999
 _MOST_MENDS = 3
 # Mending stops short of a run of some minutes. Work is counted, since a clock would not repeat.
@@ -120,11 +120,15 @@ def _sample(
     assessment = verdict.assess(problem, run)
     rows = len(problem.events.time) * (_ODE_COST if problem.model.odes else 1)
     budget = max(min(_MOST_GRADIENTS, _MOST_ROW_GRADIENTS / rows), 4 * run.gradients)
-    notes = list[Finding]()
+    notes: dict[str, Finding] = {}
     for attempt in range(1, mends + 1):
         # Smaller steps take about twice the gradients. Until one mend has been tried, a poor
         # effective size may be the fault of a poor pilot.
-        longer = 1.0 if assessment.mixes else max(2.0, assessment.shortfall * (attempt > 1))
+        longer = (
+            1.0
+            if assessment.mixes or run.strayed.any()
+            else max(2.0, assessment.shortfall * (attempt > 1))
+        )
         needed = run.gradients * longer * (1 + assessment.diverges)
         if (assessment.mixes and not assessment.diverges) or needed > budget:
             break
@@ -133,7 +137,9 @@ def _sample(
         if assessment.nearly_mixes and not assessment.diverges:
             run = joined(run, sample(density, settings, rng, show, run.ends))
         else:
-            settings = _afresh(settings, assessment)
+            if run.strayed.any():
+                notes["strayed"] = verdict.STRAYED
+            settings = _afresh(settings, assessment, longer > 1)
             spent, density = spent + run.gradients, tuning.from_run(density, run)
             # Two runs' effects need not be in memory at once.
             del run
@@ -143,18 +149,18 @@ def _sample(
             f"The first run fell short, so sampling went on, in the end with {run.points.shape[1]} "
             f"draws per chain and a target acceptance of {settings.target_accept}."
         )
-        notes = [Finding("resampled", "note", message)]
-    return run, assessment, spent + run.gradients, notes
+        notes["resampled"] = Finding("resampled", "note", message)
+    return run, assessment, spent + run.gradients, list(notes.values())
 
 
-def _afresh(settings: Settings, assessment: verdict.Assessment) -> Settings:
+def _afresh(settings: Settings, assessment: verdict.Assessment, longer: bool) -> Settings:
     rejected = 1 - settings.target_accept
     if assessment.diverges:
         rejected /= 10 if assessment.divergent.mean() > 5 * verdict.MOST_DIVERGENT_SHARE else 4
     return replace(
         settings,
         warmup=settings.warmup + 2 * _WARMUP,
-        draws=settings.draws * (1 if assessment.mixes else 2),
+        draws=settings.draws * (2 if longer else 1),
         target_accept=min(round(1 - rejected, 3), _MOST_ACCEPT),
     )
 

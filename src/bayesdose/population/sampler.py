@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesdose.arrays import Floats, Ints
+from bayesdose.arrays import Bools, Floats, Ints
 from bayesdose.errors import NoAnswerError
 from bayesdose.population import drivers
 from bayesdose.population.density import Density, Probe, new_scratch
@@ -30,6 +30,7 @@ _STATISTICS = {
     "energy": "energy",
     "lp": "logp",
 }
+_STRAYED = 5.0
 _POLL_S = 0.1
 _NAP_S = 0.0002
 
@@ -57,6 +58,14 @@ class Run:
     gradients: int
     # Where each chain ended.
     ends: list[Floats]
+
+    @property
+    def strayed(self) -> Bools:
+        """Which chains spent their time where the density is negligible beside the best one's."""
+        height = self.statistics["lp"].mean(axis=1)
+        return np.asarray(
+            height < height.max() - _STRAYED - self.statistics["lp"].std(axis=1).min()
+        )
 
 
 @cache
@@ -147,7 +156,8 @@ def _start(probe: Probe, rng: np.random.Generator) -> Floats:
     probe.position[:] = 0.0
     least = probe() - 2 * len(probe.position) - 50
     offset = rng.standard_normal(len(probe.position))
-    offset[: probe.size] *= 1.5
+    # A normal's tail would now and then put a chain in a mode that the search has left behind.
+    offset[: probe.size] = rng.uniform(-2, 2, probe.size)
     for shrink in 0.7 ** np.arange(40):
         probe.position[:] = shrink * offset
         if probe() > least:

@@ -31,7 +31,8 @@ def from_summit(problem: Problem, summit: Summit) -> Density:
 def from_run(previous: Density, run: Run) -> Density:
     """Linearise at the run's medians, or keep the previous density if they are impossible."""
     problem, space = previous.problem, previous.problem.space
-    points = run.points.reshape(-1, space.size)
+    sound = ~run.strayed
+    points = run.points[sound].reshape(-1, space.size)
     scales = np.abs(run.units * np.sinh(points * space.signed))
     spread = np.maximum(scales.std(axis=0), 1e-3 * scales.mean(axis=0))
     units = np.where(space.signed, KNEE_SDS * spread, run.units)
@@ -40,7 +41,7 @@ def from_run(previous: Density, run: Run) -> Density:
     # A stand-in that suits a wide spread suits a narrow one too, but not the other way round.
     spreads = np.array([c.target in ("sd", "variance") for c in space.coordinates])
     wide = np.where(spreads, np.quantile(points, _WIDE, axis=0), point)
-    some = run.effects[:, :: len(run.effects) * len(run.kept) // _ENOUGH_DRAWS + 1]
+    some = run.effects[sound, :: len(run.effects) * len(run.kept) // _ENOUGH_DRAWS + 1]
     effects = np.median(some, axis=(0, 1)) if problem.width else some[0, 0]
     density = Density(problem, standardise(problem, wide, units, effects, averaged=True))
     if not np.isfinite(Probe(density)(point)):

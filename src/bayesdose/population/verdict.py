@@ -18,6 +18,13 @@ MOST_EFFECT_R_HAT = 1.05
 LEAST_EFFECTIVE_SIZE = 400
 MOST_DIVERGENT_SHARE = 0.001
 
+STRAYED = Finding(
+    "strayed-chain",
+    "warning",
+    "A chain strayed to a far lower density than the others, so all were started again. That "
+    "region is taken to hold no mass. If another seed gives other estimates, trust neither.",
+)
+
 _MOST_NAMED = 6
 
 
