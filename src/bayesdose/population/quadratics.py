@@ -24,6 +24,7 @@ class Quadratics:
     reweighted: Floats
 
 
+@np.errstate(all="ignore")
 def fisher(
     problem: Problem,
     subjects: Ints,

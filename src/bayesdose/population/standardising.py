@@ -16,6 +16,7 @@ _STEP = 1e-3
 _MOST_GAIN = 25.0
 
 
+@np.errstate(all="ignore")
 def standardise(
     problem: Problem, point: Floats, units: Floats, effects: Floats, averaged: bool = False
 ) -> Standardiser:
