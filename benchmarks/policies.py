@@ -27,9 +27,9 @@ TRUTHS = tuple(
     )
 )
 OURS = "bayesdose"
-# Far fewer than the advice takes. That halves the time, and can only count against the advice.
+# Far fewer than the advice takes, which halves the time and adds a little noise to its choices.
 DRAWS = 500
-PATIENTS = {"policies": 100, "settings": 24}
+PATIENTS = {"policies": 110, "settings": 40}
 
 
 def heavy_tailed(model: Model) -> Model:

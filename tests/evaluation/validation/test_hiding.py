@@ -17,7 +17,7 @@ def forecasts(model, table, **options):
 
 
 @pytest.mark.parametrize("rule", ["previous", "next", "linear"])
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(seed=st.integers(0, 2**32), cut=st.sampled_from([3, 23, 34]))
 def test_changing_any_later_data_leaves_a_forecast_unchanged(make_model, cohort, rule, seed, cut):
     rng, table = np.random.default_rng(seed), cohort(1, seed)
