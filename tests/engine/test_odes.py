@@ -35,7 +35,7 @@ def output(value):
 @pytest.mark.parametrize(("method", "order"), [(steppers.explicit, 5), (steppers.stiff, 4)])
 def test_each_method_has_its_order(method, order):
     def error(h):
-        step = method(lambda t, y: -y * y * ca.cos(1 + t), ca.SX(0.5), h)
+        step = method(lambda part, y: -y * y * ca.cos(1 + part * h), ca.SX(0.5), h)
         return step.state - 1 / (2 + ca.sin(1 + h) - np.sin(1))
 
     coarse, fine = evaluate(error, [0.04, 0.02])

@@ -2,6 +2,7 @@
 
 import math
 
+from bayesdose.engine import rows
 from bayesdose.engine.integrate import integrate, integrate_adjoint, restart_solver
 from bayesdose.engine.native import LANES, FloatPointer, call, clear_rows, inner, offset, row
 from bayesdose.engine.status import NO_STEADY_STATE, OK, SOLVER_FAILED
@@ -124,7 +125,7 @@ def _newton_step(
         if start[place] < 0 <= end[place]:
             start[place] = 0.1 * end[place]
         # What is left after a step is about its square.
-        scale = abs(start[place]) + 1e-3 * work.control[LANES + place]
+        scale = abs(start[place]) + 1e-3 * work.control[rows.PEAKS * LANES + place]
         if not abs(change[i * LANES]) <= 0.1 * math.sqrt(work.tolerance) * scale:
             work.unsettled[lane] = 1
 

@@ -42,13 +42,13 @@ class Gaps:
         return ca.logic_or(self._smallest == 0, brief)
 
 
-def by_differences(rates: Sequence[Symbolic], gaps: Gaps, t: Symbolic) -> Convolution:
-    """The quick way, for rates that are well apart. Nodes must be in ascending position."""
+def by_differences(decays: Sequence[Symbolic], gaps: Gaps) -> Convolution:
+    """The quick way, from G of each rate, if they are well apart. Nodes must be ascending."""
 
     @functools.cache
     def convolve(nodes: Nodes) -> Symbolic:
         if len(nodes) == 1:
-            return ca.exp(-(rates[nodes[0]] * t))
+            return decays[nodes[0]]
         return (convolve(nodes[:-1]) - convolve(nodes[1:])) * gaps.reciprocal[nodes[0], nodes[-1]]
 
     return convolve

@@ -2,17 +2,12 @@
 
 import casadi as ca
 
-from bayesdose.engine import densities, rows, steppers
+from bayesdose.engine import densities, rows, step_control, steppers
 from bayesdose.engine.equations import Equations, Held, column, entries
 from bayesdose.engine.kernels import Kernel, Symbolic, adjoint, module_text
 from bayesdose.engine.linear import Compartments, ExactSolution
 from bayesdose.engine.structure import Needs, dosed_states, route_expressions
 from bayesdose.model.definition import Model
-
-# A state's error is measured against its size, plus these shares of the most that it has been,
-# and of the most that any state has been. Without them, a state near zero would stall the solver.
-_OWN_FLOOR = 1e-3
-_COMMON_FLOOR = 1e-9
 
 
 def build(model: Model, needs: Needs) -> tuple[str, dict[str, int]]:
@@ -43,7 +38,7 @@ def build(model: Model, needs: Needs) -> tuple[str, dict[str, int]]:
     kernels["prepare_adjoint"] = Kernel(
         inputs=[*equations.inputs, seeds],
         outputs=adjoint([values[rows.INITIAL :]], equations.inputs[:2], [seeds[rows.INITIAL :]]),
-        accumulate=(0,),
+        accumulate=(0, 1),
     )
     return module_text(kernels), places
 
@@ -116,8 +111,10 @@ class _Motion:
             self._solution = ExactSolution(self._compartments, self._infused, self._held)
             self.first_step = 1 / self._solution.fastest_rate
         if self._exact_count == len(self._model.states):
-            versions = [[self._exact(self._slot[rows.SPAN], careful)] for careful in self._ways()]
-            return self._with_adjoint("advance", versions, [], 1.0)
+            span = self._slot[rows.SPAN]
+            ends = [self._exact(span, careful) + self._boluses for careful in self._ways()]
+            forward = self._kernel([], [[end] for end in ends], span)
+            return {"advance": forward, "advance_adjoint": self._adjoint(ends, span)}
 
         equations, states = self._equations, entries(self._equations.states)
         changes = [equations.of(change) for change in self._model.odes.values()]
@@ -125,69 +122,83 @@ class _Motion:
             linear = states[: len(self._model.linear_states)]
             changes = self._compartments.derivative(linear) + changes
         self._changes = self._held.lift(column(changes)) + self._rates[self._exact_count :]
-        control = ca.SX.sym("control", 1 + len(states))
-        kernels: dict[str, Kernel] = {}
-        for name, method in (("step", steppers.explicit), ("stiff_step", steppers.stiff)):
-            versions = [self._step(method, control, careful) for careful in self._ways()]
-            kernels |= self._with_adjoint(name, versions, [control], 0.2)
-        return kernels
+        return {
+            **self._step_kernels("step", rows.EXPLICIT, steppers.explicit),
+            **self._step_kernels("stiff_step", rows.STIFF, steppers.stiff),
+        }
 
     def _ways(self) -> tuple[bool, ...]:
         return (False, True) if self._solution and self._solution.gaps.reciprocal else (False,)
 
-    def _exact(self, span: Symbolic, careful: bool) -> Symbolic:
-        count = self._exact_count
-        if not self._solution:
-            return ca.SX(0, 1)
-        amounts = self._equations.states[:count]
-        if span.is_zero():
+    def _exact(self, span: Symbolic, careful: bool, power: int = 1) -> Symbolic:
+        amounts, rates = (v[: self._exact_count, 0] for v in (self._equations.states, self._rates))
+        if not self._solution or not power:
             return amounts
-        return self._solution.advance(amounts, self._rates[:count], span, careful)
+        return self._solution.advance(amounts, rates, span, careful, power)
 
-    def _step(self, method: steppers.Method, control: Symbolic, careful: bool) -> list[Symbolic]:
-        """`control` holds the tolerance, and the largest size that each state has reached."""
-        equations, slot, count = self._equations, self._slot, self._exact_count
+    def _step(self, method: steppers.Method, careful: bool) -> tuple[Symbolic, steppers.Step]:
+        """Return every state after a step of the slot's span, and the method's own result."""
+        equations, slot, span = self._equations, self._slot, self._slot[rows.SPAN]
         variables = ca.vertcat(equations.time, equations.states)
 
-        def derivative(elapsed: Symbolic, state: Symbolic) -> Symbolic:
-            time = slot[rows.TIME] + slot[rows.TICK] * elapsed
-            values = ca.vertcat(time, self._exact(elapsed, careful), state)
-            return ca.substitute(self._changes, variables, values)
+        def exact(fraction: Symbolic) -> Symbolic:
+            # Most stages fall on tenths of the step.
+            if isinstance(fraction, int | float) and round(10.0 * fraction, 9).is_integer():
+                return self._exact(0.1 * span, careful, round(10 * fraction))
+            return self._exact(fraction * span, careful)
 
-        step = method(derivative, equations.states[count:], slot[rows.SPAN])
-        after = ca.vertcat(self._exact(slot[rows.SPAN], careful), step.state)
-        size = ca.fmax(ca.fabs(equations.states), ca.fabs(after))
-        peaks = ca.fmax(control[1:], size)
-        scale = size + _OWN_FLOOR * peaks + (_COMMON_FLOOR * ca.mmax(peaks) + 1e-290)
-        ratio = ca.fmax(ca.mmax(ca.fabs(step.error) / scale[count:]) / control[0], step.instability)
-        factor = 0.9 * ca.exp(ca.log(ratio + 1e-10) * (-1 / step.order))
-        return [after, ca.vertcat(ratio, factor, step.stiffness)]
+        def derivative(fraction: Symbolic, state: Symbolic) -> Symbolic:
+            time = slot[rows.TIME] + slot[rows.TICK] * fraction * span
+            return ca.substitute(self._changes, variables, ca.vertcat(time, exact(fraction), state))
 
-    def _with_adjoint(
-        self, name: str, versions: list[list[Symbolic]], extra: list[Symbolic], shortest: float
-    ) -> dict[str, Kernel]:
-        """Make a kernel from its quick and, if any, careful outputs, with its adjoint."""
-        inputs = [self._equations.states, column(self._held.symbols), self._slot]
-        seeds = ca.SX.sym("seeds", len(self._model.states))
-        moving = bool(route_expressions(self._model))
-        forward = [[state + self._boluses, *rest] for state, *rest in versions]
-        backward = [
-            adjoint(outputs[:1], inputs, [seeds])
-            if moving
-            else [*adjoint(outputs[:1], inputs[:2], [seeds]), ca.SX(0, 1)]
-            for outputs in forward
-        ]
-        crowded = self._solution and self._solution.gaps.crowded(shortest * self._slot[rows.SPAN])
+        step = method(derivative, equations.states[self._exact_count :], span)
+        return ca.vertcat(exact(1), step.state), step
+
+    def _step_kernels(self, name: str, phase: int, method: steppers.Method) -> dict[str, Kernel]:
+        """The forward kernel also chooses the step, judges it, and gives its entry for the tape."""
+        states, slot = self._equations.states, self._slot
+        control = ca.SX.sym("control", rows.PEAKS + states.numel())
+        attempt = step_control.next_attempt(slot, control, len(dosed_states(self._model)))
+        ends, versions = [], []
+        for careful in self._ways():
+            after, step = self._step(method, careful)
+            ends.append(after + self._boluses)
+            parts = [after, ends[-1], step.error, step.stiffness, step.instability]
+            after, end, error, stiffness, instability = ca.substitute(
+                parts, [slot], [attempt.inputs]
+            )
+            step = step._replace(error=error, stiffness=stiffness, instability=instability)
+            stands, new = step_control.judge(phase, states, after, step, attempt, control)
+            # On the way back, a step that did not stand is one of no length.
+            taken = ca.SX(attempt.inputs)
+            taken[rows.SPAN] = ca.if_else(stands, taken[rows.SPAN], 0)
+            entry = ca.vertcat(taken, stands * attempt.ends, stands * phase)
+            versions.append([ca.if_else(stands, end, states), new, entry])
         return {
-            kernel_name: Kernel(
-                inputs=[*inputs, *more],
-                outputs=outputs[0],
-                accumulate=accumulate,
-                careful=outputs[1] if len(outputs) > 1 else (),
-                careful_where=crowded,
-            )
-            for kernel_name, more, outputs, accumulate in (
-                (name, extra, forward, ()),
-                (f"{name}_adjoint", [seeds], backward, (0, 1)),
-            )
+            name: self._kernel([control], versions, 0.2 * attempt.inputs[rows.SPAN]),
+            f"{name}_adjoint": self._adjoint(ends, 0.2 * slot[rows.SPAN]),
         }
+
+    def _adjoint(self, ends: list[Symbolic], shortest: Symbolic) -> Kernel:
+        seeds = ca.SX.sym("seeds", len(self._model.states))
+        inputs = [self._equations.states, column(self._held.symbols), self._slot]
+        if not route_expressions(self._model):
+            inputs[2] = ca.SX(0, 1)
+        versions = [adjoint([end], inputs, [seeds]) for end in ends]
+        return self._kernel([seeds], versions, shortest, accumulate=(0, 1))
+
+    def _kernel(
+        self,
+        extra: list[Symbolic],
+        versions: list[list[Symbolic]],
+        shortest: Symbolic,
+        accumulate: tuple[int, ...] = (),
+    ) -> Kernel:
+        """Take quick outputs and, if any, careful ones, for spans down to `shortest`."""
+        return Kernel(
+            inputs=[self._equations.states, column(self._held.symbols), self._slot, *extra],
+            outputs=versions[0],
+            accumulate=accumulate,
+            careful=versions[1] if len(versions) > 1 else (),
+            careful_where=self._solution and self._solution.gaps.crowded(shortest),
+        )

@@ -114,12 +114,18 @@ class ExactSolution:
             for matrix in matrices
         ]
 
-    def advance(self, amounts: Symbolic, rates: Symbolic, t: Symbolic, careful: bool) -> Symbolic:
-        """Return the amounts after time t under constant infusion rates."""
+    def advance(
+        self, amounts: Symbolic, rates: Symbolic, t: Symbolic, careful: bool, power: int = 1
+    ) -> Symbolic:
+        """Return the amounts after `power` times t, under constant infusion rates.
+
+        Calls that differ only in their power share their exponentials.
+        """
         if careful:
-            convolve = convolution.carefully(self._rates, t)
+            convolve = convolution.carefully(self._rates, power * t)
         else:
-            convolve = convolution.by_differences(self._rates, self.gaps, t)
+            decays = [ca.exp(-(rate * t)) ** power for rate in self._rates]
+            convolve = convolution.by_differences(decays, self.gaps)
 
         def response(state: int, nodes: convolution.Nodes) -> Symbolic:
             infusion = 0 if rates[state].is_zero() else rates[state] * convolve((0, *nodes))

@@ -4,6 +4,7 @@ Numba counts references to each array that it passes to a function, which costs 
 kernel call. A `Record` is a C struct, made in Python, that travels as one pointer instead.
 """
 
+import functools
 import inspect
 import struct
 from collections.abc import Callable
@@ -129,12 +130,12 @@ def _word(name: str, kind: Any, value: Any) -> Any:
     return value.address if isinstance(kind, _RecordType) else value
 
 
-def lane_buffer(*shape: int) -> Floats:
+def lane_buffer(*shape: int, zeroed: bool = True) -> Floats:
     """Return zeros of shape (*shape, LANES), aligned so that no row straddles a cache line."""
     size = LANES
     for length in shape:
         size *= length
-    memory = np.zeros(size + LANES)
+    memory = (np.zeros if zeroed else np.empty)(size + LANES)
     start = -memory.ctypes.data % 64 // 8
     return memory[start : start + size].reshape(*shape, LANES)
 
@@ -202,6 +203,20 @@ def _call(typing: Any, address: Any, *pointers: Any) -> Any:
     return types.none(types.int64, types.StarArgTuple.from_types(pointers)), generate
 
 
+def _put_row(typing: Any, target: Any, *terms: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = ir.VectorType(ir.DoubleType(), LANES)
+        place, *sources = (
+            builder.bitcast(pointer, vector.as_pointer())
+            for pointer in (arguments[0], *cgutils.unpack_tuple(builder, arguments[1]))
+        )
+        values = [builder.load(source, align=8) for source in sources]
+        builder.store(functools.reduce(builder.fadd, values or [vector(None)]), place, align=8)
+        return context.get_dummy_value()
+
+    return types.none(target, types.StarArgTuple.from_types(terms)), generate
+
+
 def _type_of_class(value: Any, context: Any) -> Any:
     if issubclass(value, Record):
         return types.TypeRef(value._numba_type_)
@@ -222,7 +237,11 @@ if TYPE_CHECKING:
     def call(address: int, *pointers: Floats) -> None:
         """Run a kernel on its input buffers, then its output buffers, which must not overlap."""
 
+    def put_row(target: Floats, *terms: Floats) -> None:
+        """Store a sum of rows as one vector. A loop over lanes would test for overlap first."""
+
 else:
+    put_row = extending.intrinsic(_put_row)
     record_at = extending.intrinsic(_record_at)
     offset = extending.intrinsic(_offset)
     call = extending.intrinsic(_call)
@@ -236,11 +255,17 @@ def row(buffer: FloatPointer, index: int) -> FloatPointer:
 
 @inner
 def copy_rows(source: FloatPointer, target: FloatPointer, rows: int) -> None:
-    for i in range(rows * LANES):
-        target[i] = source[i]
+    for i in range(rows):
+        put_row(row(target, i), row(source, i))
+
+
+@inner
+def add_rows(source: FloatPointer, target: FloatPointer, rows: int) -> None:
+    for i in range(rows):
+        put_row(row(target, i), row(target, i), row(source, i))
 
 
 @inner
 def clear_rows(buffer: FloatPointer, rows: int) -> None:
-    for i in range(rows * LANES):
-        buffer[i] = 0.0
+    for i in range(rows):
+        put_row(row(buffer, i))

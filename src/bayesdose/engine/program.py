@@ -46,9 +46,10 @@ class Program(Record):
     held_routes: int
     held_observed: int
     observed_rows: int
-    # Whether doses move with the parameters, and whether the states are linear in the doses.
+    # Whether doses move with parameters, states are linear in doses, and any effect has occasions.
     moving: int
     linear: int
+    occasions: int
 
 
 @dataclass(frozen=True)
@@ -103,5 +104,6 @@ def _load(model: Model, needs: Needs, key: str) -> _Loaded:
         channels=rows.CHANNELS * len(outputs),
         moving=bool(route_expressions(model)),
         linear=is_linear(model),
+        occasions=any(effect.per for effect in model.effects),
     )
     return _Loaded(program, code)

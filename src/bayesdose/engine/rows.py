@@ -21,11 +21,17 @@ DURATION = 2
 RATE = 3
 ROUTE_ROWS = 4
 
-# An ODE step's verdict.
-ERROR_RATIO = 0
-STEP_FACTOR = 1
-STIFFNESS = 2
-VERDICT_ROWS = 3
+# The ODE solver's control. The largest size that each state has reached follows.
+TOLERANCE = 0
+STEP = 1
+ELAPSED = 2
+ATTEMPTS = 3
+HELD_BACK = 4
+PHASE = 5
+PEAKS = 6
+# Its phases, and the number of steps that stability may hold back before it turns STIFF.
+DONE, EXPLICIT, STIFF, FAILED = range(4)
+MOST_HELD_BACK = 30
 
 # What is known of an observation.
 OBSERVED_TIME = 0

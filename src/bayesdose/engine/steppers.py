@@ -7,7 +7,7 @@ import casadi as ca
 
 from bayesdose.engine.kernels import Symbolic
 
-# (time since the step began, state) -> rate of change
+# (fraction of the step, state) -> rate of change
 Derivative = Callable[[Symbolic, Symbolic], Symbolic]
 
 
@@ -71,7 +71,7 @@ def _combine(weights: Sequence[float], stages: Sequence[Symbolic]) -> Symbolic:
 
 
 def _slopes(derivative: Derivative, state: Symbolic) -> Symbolic:
-    """The Jacobian at the step's start, with the slope in time as its first column."""
+    """The Jacobian at the step's start, with the slope in the fraction as its first column."""
     time, point = ca.SX.sym("time"), ca.SX.sym("point", state.numel())
     variables = ca.vertcat(time, point)
     slopes = ca.jacobian(derivative(time, point), variables)
@@ -79,10 +79,10 @@ def _slopes(derivative: Derivative, state: Symbolic) -> Symbolic:
 
 
 def explicit(derivative: Derivative, state: Symbolic, h: Symbolic) -> Step:
-    points, slopes = [state], [derivative(ca.SX(0), state)]
+    points, slopes = [state], [derivative(0, state)]
     for time, weights in zip(_EXPLICIT_TIMES, _EXPLICIT_STAGES, strict=True):
         points.append(state + h * _combine(weights, slopes))
-        slopes.append(derivative(time * h, points[-1]))
+        slopes.append(derivative(time, points[-1]))
     # The last two stages share a time, so their ratio estimates the fastest rate.
     rise, run = ca.sumsqr(slopes[-1] - slopes[-2]), ca.sumsqr(points[-1] - points[-2])
     # An empty state shows no error under an unstable step, yet its adjoint would explode.
@@ -101,7 +101,7 @@ def stiff(derivative: Derivative, state: Symbolic, h: Symbolic) -> Step:
         _STIFF_TIMES, _STIFF_DRIFT, _STIFF_STAGES, _STIFF_COUPLING, strict=True
     ):
         point = state + _combine(weights, stages)
-        change = h * (derivative(fraction * h, point) + drift * h * slopes[:, 0])
+        change = h * (derivative(fraction, point) + drift * slopes[:, 0])
         stages.append(solve(_GAMMA * (change + _combine(coupling, stages))))
     return Step(point + stages[-1], stages[-1], 4, ca.SX(0), ca.SX(0))
 

@@ -24,6 +24,7 @@ def structure_key(model: Model) -> str:
     return repr(
         (
             [[item.name for item in items] for items in named],
+            [effect.per for effect in model.effects],
             [[(name, value.steps) for name, value in table.items()] for table in tables],
             [(r.into, _steps(r.lag, r.fraction, r.duration, r.rate)) for r in model.routes],
             [

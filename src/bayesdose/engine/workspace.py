@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from bayesdose.engine import rows
-from bayesdose.engine.native import LANES, FloatPointer, IntPointer, Record
+from bayesdose.engine.native import LANES, FloatPointer, IntPointer, Record, lane_buffer
 from bayesdose.engine.plan import Plan, Planned
 from bayesdose.engine.program import Program
 
@@ -93,16 +93,11 @@ class Workspace(Record):
     recording: int
     tape_used: int
     tape_size: int
-    # The state, the inputs, the lanes whose slot the step ends, and the method.
     tape_rows: int
     tape: FloatPointer
     tape_ends: IntPointer  # (slot,), with no lane
     control: FloatPointer
-    trial: FloatPointer  # (2 states + slot row + verdict row,)
-    step: FloatPointer
-    elapsed: FloatPointer
-    attempts: IntPointer
-    held_back: IntPointer
+    trial: FloatPointer  # (2 states + slot row,)
 
     # Exposure.
     panel_states: FloatPointer  # (point, state)
@@ -156,13 +151,13 @@ def new_workspace(program: Program, planned: Planned, tolerance: float) -> Works
     numbers = {
         **dict.fromkeys(("population", "d_population"), (program.parameters,)),
         **dict.fromkeys(("effects", "d_effects"), (width,)),
-        **dict.fromkeys(("log_likelihood", "step", "elapsed"), ()),
+        "log_likelihood": (),
         **dict.fromkeys(("block_effects", "d_block_effects"), (program.effects,)),
         **dict.fromkeys(("gathered", "d_gathered"), (gathered,)),
         "cursor_rates": (2 * program.dosed,),
         "system": (states, states + 1),
-        "control": (states + 1,),
-        "trial": (2 * states + program.slot_rows + rows.VERDICT_ROWS,),
+        "control": (2, rows.PEAKS + states),
+        "trial": (2 * states + program.slot_rows,),
         "panel_states": (PANEL_POINTS, states),
         "panel_values": (PANEL_POINTS,),
         "panel_inputs": (program.slot_rows + rows.FACT_ROWS,),
@@ -175,7 +170,7 @@ def new_workspace(program: Program, planned: Planned, tolerance: float) -> Works
         **dict.fromkeys(("queue_time", "queue_amount"), (queue,)),
     }
     indices = {
-        **dict.fromkeys(("status", "position", "unsettled", "attempts", "held_back"), ()),
+        **dict.fromkeys(("status", "position", "unsettled"), ()),
         "cursors": (2 * CURSOR_WORDS,),
         "origins": (2,),
         "tape_ends": (slots // LANES + 1,),
@@ -193,7 +188,7 @@ def new_workspace(program: Program, planned: Planned, tolerance: float) -> Works
         tape_used=0,
         tape_size=steps,
         tape_rows=tape_rows,
-        tape=np.empty((steps + 1) * tape_rows * LANES),
+        tape=lane_buffer(steps * tape_rows, zeroed=False),
         **_carve(numbers, np.float64),
         **_carve(indices, np.int64),
     )
