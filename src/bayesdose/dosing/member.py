@@ -4,9 +4,9 @@ Callers work in mg, hours and their own unit of concentration; `Scales` converts
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
@@ -16,7 +16,7 @@ from bayesdose.dosing.regimens import Administration, Regimen
 from bayesdose.engine.simulator import Simulator
 from bayesdose.engine.status import NO_STEADY_STATE, OK
 from bayesdose.engine.structure import is_proportional
-from bayesdose.events.build import Dose, Level, Mark, Row, append, concatenate, make_events, select
+from bayesdose.events.build import Dose, Level, Mark, Row, append, copies, make_events, select
 from bayesdose.events.table import MODELLED_DURATION, MODELLED_RATE, Events, Evid, is_dose
 from bayesdose.individual.posterior import Posterior
 from bayesdose.individual.weights import resample
@@ -137,7 +137,7 @@ class Member:
         return float(self.events.time[0]) * self.scales.hours_per_unit
 
     def proportional(self, output: str | None) -> bool:
-        return _proportional(self.posterior.model, self.scales.reading(output).output)
+        return is_proportional(self.posterior.model, self.scales.reading(output).output)
 
     def steady(self, regimens: Sequence[Regimen], probes: Sequence[tuple[Probe, ...]]) -> Floats:
         """Return (regimen, probe, draw) at steady state, for a dose that starts at `now_h`."""
@@ -164,22 +164,19 @@ class Member:
         self, plans: Sequence[Sequence[Administration]], probes: Sequence[tuple[Probe, ...]]
     ) -> Floats:
         """Return (plan, probe, draw) for the history followed by each plan."""
-        # Plans that differ only in their amounts are copies of one set of rows.
-        alike: dict[tuple[float, ...], list[int]] = defaultdict(list)
-        for index, plan in enumerate(plans):
-            end_h = max(probe.to_h for probe in probes[index])
-            alike[(*(dose.time_h for dose in plan), end_h)].append(index)
-        parts = []
-        for (*times_h, end_h), indices in alike.items():
-            blanks = [Dose(self._time(time_h), -1.0, self.scales.route) for time_h in times_h]
-            events = append(self.events, self.posterior.model, [*blanks, Mark(self._time(end_h))])
-            events = select(events, [0] * len(indices))
-            doses = np.array([dose for i in indices for dose in plans[i]]).reshape(-1, 3)
-            rows = np.flatnonzero(events.amount < 0)
-            parts.append(self._with_doses(events, rows, doses[:, 1], doses[:, 2]))
-        order = [index for indices in alike.values() for index in indices]
-        results = self._probe(concatenate(parts), [probes[index] for index in order])
-        return results[np.argsort(order)]
+        # One set of rows has a blank dose at every time of any plan. Each plan keeps its own.
+        keys = [list(_numbered(dose.time_h for dose in plan)) for plan in plans]
+        places = {key: i for i, key in enumerate(sorted({key for own in keys for key in own}))}
+        blanks = [Dose(self._time(time_h), -1.0, self.scales.route) for time_h, _ in places]
+        end = Mark(self._time(max(probe.to_h for asked in probes for probe in asked)))
+        events = append(self.events, self.posterior.model, [*blanks, end])
+        plan = np.repeat(np.arange(len(plans)), [len(own) for own in keys])
+        row = np.flatnonzero(events.amount < 0)[[places[key] for own in keys for key in own]]
+        keep = np.tile(events.amount >= 0, (len(plans), 1))
+        keep[plan, row] = True
+        rows = np.cumsum(keep).reshape(keep.shape)[plan, row] - 1
+        _, mg, over_h = np.array([dose for plan in plans for dose in plan]).reshape(-1, 3).T
+        return self._probe(self._with_doses(copies(events, keep), rows, mg, over_h), probes)
 
     def levels(self, plan: Sequence[Administration], times_h: Floats) -> "Levels":
         """Predict at rising times. At the very time of a planned dose, the level comes first."""
@@ -219,11 +216,11 @@ class Member:
             sharing[asked].append(subject)
         results = np.empty((len(probes), len(probes[0]), self.size))
         for asked, subjects in sharing.items():
-            copies = (len(subjects), 1)
+            repeats = (len(subjects), 1)
             cases = (
                 np.repeat(subjects, self.size),
-                population if population.ndim == 1 else np.tile(population, copies),
-                np.tile(effects, copies),
+                population if population.ndim == 1 else np.tile(population, repeats),
+                np.tile(effects, repeats),
             )
             for output in {probe.output for probe in asked}:
                 columns = [i for i, probe in enumerate(asked) if probe.output == output]
@@ -267,7 +264,12 @@ class Levels(NamedTuple):
     factor: float
 
 
-_proportional = lru_cache(maxsize=64)(is_proportional)
+def _numbered(times_h: Iterable[float]) -> Iterator[tuple[float, int]]:
+    """Tell apart doses at one time, such as a load and the infusion that starts with it."""
+    seen: dict[float, int] = {}
+    for time_h in times_h:
+        seen[time_h] = seen.get(time_h, 0) + 1
+        yield time_h, seen[time_h]
 
 
 def _check(simulator: Simulator, status: Ints) -> None:

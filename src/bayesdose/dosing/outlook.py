@@ -10,7 +10,7 @@ import numpy as np
 from bayesdose.arrays import Floats, Ints
 from bayesdose.dosing.member import Member, Probe, Scales
 from bayesdose.dosing.regimens import CONTINUOUS_H, DAY_H, Administration, Course, Regimen
-from bayesdose.dosing.targets import Measure
+from bayesdose.dosing.targets import AUC24, Measure
 from bayesdose.individual.averaging import Average
 from bayesdose.individual.posterior import Posterior
 from bayesdose.individual.weights import resample
@@ -77,6 +77,14 @@ class Outlook:
         return replace(self, members=members), np.concatenate(places)
 
     @property
+    def size(self) -> int:
+        return sum(member.size for member in self.members)
+
+    @property
+    def proportional(self) -> bool:
+        return all(member.proportional(None) for member in self.members)
+
+    @property
     def now_h(self) -> float:
         return self.members[0].now_h
 
@@ -89,6 +97,11 @@ class Outlook:
         """Where each member's draws lie."""
         edges = np.cumsum([0, *(member.size for member in self.members)]).tolist()
         return [slice(*edges[i : i + 2]) for i in range(len(self.members))]
+
+    def part(self, values: Floats, span: slice) -> Floats:
+        """Return one of the `slices` of values from these draws, or from a thinning of them."""
+        share = len(values) / self.size
+        return values[round(span.start * share) : round(span.stop * share)]
 
     def due_h(self, interval_h: float) -> float:
         """Return when a dose is due: an interval after the last, or else as soon as can be."""
@@ -164,6 +177,9 @@ class Outlook:
         def steady(member: Member) -> Floats:
             if not (scalable and all(member.proportional(m.output) for m in measures)):
                 return run(member, regimens)
+            if list(measures) == [AUC24]:
+                daily_mg = np.array([regimen.daily_mg for regimen in regimens])[:, None, None]
+                return np.asarray(run(member, [Regimen(1.0, DAY_H)]) * daily_mg)
             # One simulation serves every amount that shares an interval and an infusion time.
             shapes: dict[Regimen, int] = {}
             shape = [shapes.setdefault(replace(r, amount_mg=1.0), len(shapes)) for r in regimens]

@@ -10,13 +10,15 @@ from bayesdose.arrays import Floats
 from bayesdose.dosing.outlook import Exposures, Outlook
 from bayesdose.dosing.parameters import HALF_LIFE, parameters
 from bayesdose.dosing.regimens import Regimen
-from bayesdose.dosing.targets import Criterion, Measure, Target
+from bayesdose.dosing.targets import AUC24, Criterion, Measure, Target
 from bayesdose.summary import Summary
 
 # A change of order has its own risks, so it must gain more than this.
 WORTH_A_CHANGE = 0.02
 # Equal daily doses that differ by less than this differ by rounding alone.
 _TIE = 0.002
+# Enough, being stratified, for the centiles of a measure that decides no chance.
+_SHOWN_DRAWS = 1024
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -65,7 +67,19 @@ def score(
 ) -> list[Score]:
     """Score regimens in the order given."""
     wanted = dict.fromkeys([*target.measures, *(c.measure for c in cautions), *measures])
-    return judge(regimens, outlook.exposures(regimens, list(wanted)), target, cautions)
+    shown = [measure for measure in wanted if measure not in target.measures]
+    if (
+        shown
+        and target.measures == (AUC24,)
+        and outlook.size > _SHOWN_DRAWS
+        and outlook.proportional
+    ):
+        # The AUC alone is nearly free, while each interval and infusion time has its own peak.
+        exposures = outlook.exposures(regimens, target.measures)
+        exposures |= outlook.thinned(_SHOWN_DRAWS).exposures(regimens, shown)
+    else:
+        exposures = outlook.exposures(regimens, list(wanted))
+    return judge(regimens, exposures, target, cautions)
 
 
 def judge(

@@ -20,9 +20,10 @@ def advance(
     held: FloatPointer,
     slot: FloatPointer,
     after: FloatPointer,
+    memo: FloatPointer,
 ) -> None:
     if work.program.advance:
-        call(work.program.advance, before, held, slot, after)
+        call(work.program.advance, before, held, slot, after, memo)
     else:
         integrate(work, before, held, slot, after)
 
@@ -37,7 +38,8 @@ def run_block(work: Workspace, schedule: Schedule, block: int) -> None:
     for slot in range(first + 1, schedule.blocks[block + 2]):
         after = row(work.states, slot * program.states)
         inputs = row(schedule.inputs, slot * program.slot_rows)
-        advance(work, row(after, -program.states), held, inputs, after)
+        memo = row(work.slot_memos, slot * program.slot_memo_rows)
+        advance(work, row(after, -program.states), held, inputs, after, memo)
         work.tape_ends[slot] = work.tape_used
 
 
@@ -56,8 +58,10 @@ def run_block_adjoint(work: Workspace, schedule: Schedule, block: int) -> None:
         )
         inputs = row(schedule.inputs, slot * program.slot_rows)
         d_inputs = row(work.d_inputs, slot * program.slot_rows)
-        d_after = row(d_before, states)
-        call(program.advance_adjoint, before, held, inputs, d_after, d_before, d_held, d_inputs)
+        d_after, memo = row(d_before, states), row(work.slot_memos, slot * program.slot_memo_rows)
+        call(
+            program.advance_adjoint, before, held, inputs, d_after, d_before, d_held, d_inputs, memo
+        )
 
 
 @inner

@@ -15,7 +15,7 @@ def cache_folder() -> Path:
 
 
 @cache
-def source_hash(folder: Path, marker: bytes) -> str:
-    """Hash those modules of a package whose text holds the marker."""
+def source_hash(folder: Path) -> str:
+    """Hash the modules of a package."""
     texts = (path.read_bytes() for path in sorted(folder.glob("*.py")))
-    return hashlib.sha256(b"".join(text for text in texts if marker in text)).hexdigest()[:12]
+    return hashlib.sha256(b"".join(texts)).hexdigest()[:12]

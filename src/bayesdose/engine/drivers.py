@@ -46,7 +46,7 @@ class Job(Record):
     scan: int
 
 
-class Cohort(Record):
+class Cohort(Record, changing=()):
     """Every subject once, in groups of eight. `subjects` is -1 in an empty lane."""
 
     groups: int

@@ -34,7 +34,7 @@ _POINTS = (-1.0, -_INNER, 0.0, _INNER, 1.0)
 Quartic = tuple[float, float, float, float, float]
 
 
-class Scan(Record):
+class Scan(Record, changing=()):
     output: int
     windows: int
     bounds: FloatPointer
@@ -130,7 +130,7 @@ def _look(
     """Advance by the span in the panel's inputs, to one of its points."""
     program, inputs = work.program, work.panel_inputs
     state, facts = row(work.panel_states, point * program.states), row(inputs, program.slot_rows)
-    advance(work, before, held, inputs, state)
+    advance(work, before, held, inputs, state, work.slot_memos)
     for lane in range(LANES):
         inputs[rows.TIME * LANES + lane] += inputs[lane]
         facts[rows.OBSERVED_TIME * LANES + lane] = inputs[rows.TIME * LANES + lane]

@@ -1,10 +1,12 @@
 """The kernels of one model: what happens once per block, once per slot and once per level."""
 
+from dataclasses import replace
+
 import casadi as ca
 
 from bayesdose.engine import densities, rows, step_control, steppers
 from bayesdose.engine.equations import Equations, Held, column, entries
-from bayesdose.engine.kernels import Kernel, Symbolic, adjoint, module_text
+from bayesdose.engine.kernels import Kernel, Memo, Symbolic, adjoint, module_text
 from bayesdose.engine.linear import Compartments, ExactSolution
 from bayesdose.engine.structure import Needs, dosed_states, route_expressions
 from bayesdose.model.definition import Model
@@ -34,13 +36,19 @@ def build(model: Model, needs: Needs) -> tuple[str, dict[str, int]]:
     places["held_rows"] = len(held.values)
 
     values, seeds = column(held.values), ca.SX.sym("seeds", len(held.values))
-    kernels["prepare"] = Kernel(inputs=equations.inputs, outputs=[values])
+    memo = Memo()
+    kernels["prepare"] = Kernel(inputs=equations.inputs, outputs=[values], memo=memo)
     kernels["prepare_adjoint"] = Kernel(
         inputs=[*equations.inputs, seeds],
         outputs=adjoint([values[rows.INITIAL :]], equations.inputs[:2], [seeds[rows.INITIAL :]]),
         accumulate=(0, 1),
+        memo=memo,
     )
-    return module_text(kernels), places
+    text = module_text(kernels)
+    return text, places | {
+        "block_memo_rows": len(memo.rows),
+        "slot_memo_rows": len(motion.memo.rows),
+    }
 
 
 def _observation_kernels(
@@ -85,6 +93,7 @@ class _Motion:
 
     def __init__(self, model: Model, needs: Needs, equations: Equations, held: Held) -> None:
         self._model, self._equations, self._held = model, equations, held
+        self.memo = Memo()
         dosed = dosed_states(model)
         self._slot = ca.SX.sym("slot", rows.RATES + 2 * len(dosed))
         self._rates = ca.SX.zeros(len(model.states))
@@ -113,8 +122,10 @@ class _Motion:
         if self._exact_count == len(self._model.states):
             span = self._slot[rows.SPAN]
             ends = [self._exact(span, careful) + self._boluses for careful in self._ways()]
-            forward = self._kernel([], [[end] for end in ends], span)
-            return {"advance": forward, "advance_adjoint": self._adjoint(ends, span)}
+            return {
+                "advance": replace(self._kernel([], [[e] for e in ends], span), memo=self.memo),
+                "advance_adjoint": replace(self._adjoint(ends, span), memo=self.memo),
+            }
 
         equations, states = self._equations, entries(self._equations.states)
         changes = [equations.of(change) for change in self._model.odes.values()]

@@ -10,7 +10,7 @@ from typing import Any
 import casadi as ca
 
 from bayesdose.engine.machine_code import Compiled, assemble
-from bayesdose.engine.vector_ir import LANES, MASK, REAL, Body, Value, operand
+from bayesdose.engine.vector_ir import LANES, MASK, REAL, Body, Value
 
 Symbolic = Any
 
@@ -23,6 +23,7 @@ _INTRINSIC = {
     ca.OP_SIN: "sin",
     ca.OP_COS: "cos",
 }
+_COSTLY = {*_ELEMENTARY, ca.OP_SQRT, ca.OP_DIV, ca.OP_INV}
 _RELATION = {ca.OP_LT: "olt", ca.OP_LE: "ole", ca.OP_EQ: "oeq", ca.OP_NE: "une"}
 # Writing a function out in place saves a call, and costs about a millisecond to compile.
 _MOST_WRITTEN_OUT = 16
@@ -64,6 +65,23 @@ _OPERATIONS: dict[int, Callable[..., Value]] = {
 }
 
 
+class Memo:
+    """Costly values that one kernel stores, and that its adjoint reads instead of working out.
+
+    Both take its buffer as their last argument, and the inputs that they share come first.
+    """
+
+    def __init__(self) -> None:
+        self.rows: dict[int, int] = {}
+        self.complete = False
+        self._numbers: dict[tuple[float, ...], int] = {}
+
+    def number(self, code: int, *operands: float) -> int:
+        """Return a number that is the same for the same operation on the same values."""
+        key = (code, *(sorted(operands) if code in (ca.OP_ADD, ca.OP_MUL) else operands))
+        return self._numbers.setdefault(key, len(self._numbers))
+
+
 @dataclass(frozen=True, kw_only=True)
 class Kernel:
     """Outputs as functions of inputs, each a column of expressions.
@@ -77,6 +95,7 @@ class Kernel:
     accumulate: Sequence[int] = ()
     careful: Sequence[Symbolic] = ()
     careful_where: Symbolic = None
+    memo: Memo | None = None
 
 
 def adjoint(
@@ -101,27 +120,21 @@ def module_text(kernels: Mapping[str, Kernel]) -> str:
         if f"@vector_{name}(" in text:
             body = Body()
             body.lines.append(f"ret {REAL} {getattr(body, name)('%x')}")
-            text += _definition(f"internal {REAL} @vector_{name}({REAL} %x)", body)
+            text += body.definition(f"vector_{name}", f"internal {REAL}", f"{REAL} %x")
     for name in _INTRINSIC.values():
         text += f"declare {REAL} @llvm.{name}.v{LANES}f64({REAL})\n"
     return text
 
 
-def _definition(signature: str, body: Body) -> str:
-    # Large frames would otherwise call a Windows run-time routine that may not be loaded.
-    attributes = 'nounwind "probe-stack"="inline-asm"'
-    return f"define {signature} {attributes} {{\n" + "\n".join(body.lines) + "\n}\n"
-
-
 def _kernel_text(name: str, kernel: Kernel) -> str:
-    count = len(kernel.inputs) + len(kernel.outputs)
+    count = len(kernel.inputs) + len(kernel.outputs) + bool(kernel.memo)
     buffers = ", ".join(f"ptr %p{i}" for i in range(count))
     arguments = buffers.replace("ptr", "ptr noalias")
     body = Body()
     if not kernel.careful:
         _translate(body, kernel, kernel.outputs, None, _MOST_WRITTEN_OUT)
         body.lines.append("ret void")
-        return _definition(f"void @{name}({arguments})", body)
+        return body.definition(name, "void", arguments)
 
     mask = _translate(body, kernel, kernel.outputs, "quick", _MOST_WRITTEN_OUT)
     packed = body.emit(f"bitcast {MASK} {mask} to i{LANES}")
@@ -137,8 +150,8 @@ def _kernel_text(name: str, kernel: Kernel) -> str:
     other = Body()
     _translate(other, kernel, kernel.careful, "careful", 0)
     other.lines.append("ret void")
-    return _definition(f"void @{name}({arguments})", body) + _definition(
-        f"internal void @{name}.careful({arguments})", other
+    return body.definition(name, "void", arguments) + other.definition(
+        f"{name}.careful", "internal void", arguments
     )
 
 
@@ -153,32 +166,41 @@ def _translate(
     codes = [graph.instruction_id(k) for k in range(graph.n_instructions())]
     in_place = sum(code in _ELEMENTARY for code in codes) <= written_out
     work: dict[int, Value] = {}
+    # The careful version is seldom run, so it keeps nothing.
+    memo = kernel.memo if kernel.memo and lanes != "careful" else Memo()
+    keeping, last = memo is kernel.memo, len(kernel.inputs) + len(kernel.outputs)
+    numbers: dict[int, int] = {}
     mask = ""
     for k, code in enumerate(codes):
         sources, targets = graph.instruction_input(k), graph.instruction_output(k)
         if code == ca.OP_CONST:
-            work[targets[0]] = float(graph.instruction_constant(k))
+            work[targets[0]] = constant = float(graph.instruction_constant(k))
+            numbers[targets[0]] = memo.number(code, constant)
         elif code == ca.OP_INPUT:
-            work[targets[0]] = body.emit(f"load {REAL}, ptr {_place(body, *sources)}, align 8")
+            work[targets[0]] = body.load(*sources)
+            numbers[targets[0]] = memo.number(code, *sources)
         elif code != ca.OP_OUTPUT:
+            numbers[targets[0]] = number = memo.number(code, *(numbers[i] for i in sources))
+            if number in memo.rows:
+                work[targets[0]] = body.load(last, memo.rows[number])
+                continue
             work[targets[0]] = _operation(body, code, [work[i] for i in sources], in_place)
+            if keeping and code in _COSTLY and not memo.complete:
+                body.store(last, memo.rows.setdefault(number, len(memo.rows)), work[targets[0]])
         elif targets[0] == 0:
             mask = _truth(body, work[sources[0]])
         else:
             output, value = targets[0] - 1, work[sources[0]]
             if output in kernel.accumulate and value == 0.0:
                 continue
-            place = _place(body, len(kernel.inputs) + output, targets[1])
-            old = body.emit(f"load {REAL}, ptr {place}, align 8")
-            new = body.add(old, value) if output in kernel.accumulate else operand(value)
+            place = len(kernel.inputs) + output, targets[1]
+            old = body.load(*place)
+            new = body.add(old, value) if output in kernel.accumulate else value
             if lanes:
                 new = body.select(mask, *((new, old) if lanes == "careful" else (old, new)))
-            body.lines.append(f"store {REAL} {new}, ptr {place}, align 8")
+            body.store(*place, new)
+    memo.complete = True
     return mask
-
-
-def _place(body: Body, argument: int, index: int) -> str:
-    return body.emit(f"getelementptr double, ptr %p{argument}, i64 {index * LANES}")
 
 
 def _operation(body: Body, code: int, values: list[Value], in_place: bool) -> Value:

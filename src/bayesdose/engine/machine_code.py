@@ -68,7 +68,7 @@ def load_or_build(key: str, build: Callable[[], tuple[str, Any]]) -> tuple[Compi
 
     The key must name all that `build` depends on outside this package.
     """
-    versions = (source_hash(ENGINE, b"casadi"), source_hash(ENGINE, b"LLVM"), llvmlite.__version__)
+    versions = (source_hash(ENGINE), llvmlite.__version__)
     name = hashlib.sha256(repr((key, versions, host())).encode()).hexdigest()
     path = cache_folder() / "kernels" / name
     with BUILD_LOCK:

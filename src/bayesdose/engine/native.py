@@ -4,6 +4,7 @@ Numba counts references to each array that it passes to a function, which costs 
 kernel call. A `Record` is a C struct, made in Python, that travels as one pointer instead.
 """
 
+import ctypes
 import functools
 import inspect
 import struct
@@ -37,14 +38,13 @@ Kind = TypeVar("Kind", bound="Record")
 Pointer = TypeVar("Pointer", Floats, Ints)
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
-_MARKER = b"engine.native import"
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]
     def __init__(self, function: Callable[..., Any]) -> None:
         # Numba would notice a change to the function's own file, and miss one to its callees.
         package = Path(inspect.getfile(function)).parent
-        name = f"{source_hash(ENGINE, _MARKER)}-{source_hash(package, _MARKER)}"
+        name = f"{source_hash(ENGINE)}-{source_hash(package)}"
         before = numba.config.CACHE_DIR
         numba.config.CACHE_DIR = str(cache_folder() / "drivers" / name)
         try:
@@ -86,39 +86,44 @@ def inner(function: Function) -> Function:
 
 
 class _RecordType(types.Type):  # type: ignore[misc]
-    def __init__(self, name: str, fields: dict[str, Any]) -> None:
-        self.fields = fields
+    def __init__(self, name: str, fields: dict[str, Any], fixed: frozenset[str]) -> None:
+        self.fields, self.fixed = fields, fixed
         super().__init__(name)
 
     @property
     def key(self) -> Any:
-        return self.name, tuple(self.fields.items())
+        return self.name, tuple(self.fields.items()), tuple(sorted(self.fixed))
 
 
 @dataclass_transform(kw_only_default=True)
 class Record:
     """Annotate fields as `int`, `float`, `FloatPointer`, `IntPointer` or another record.
 
-    Compiled code may assign to number fields. Python's attributes keep their first values.
+    Compiled code may assign to fields, while Python's attributes keep their first values. A class
+    that lists those that are `changing` lets the compiler keep the rest in registers.
     """
 
     _numba_type_: ClassVar[Any]
     _packer: ClassVar[struct.Struct]
 
-    def __init_subclass__(cls) -> None:
+    def __init_subclass__(cls, changing: tuple[str, ...] | None = None) -> None:
         numbers = {int: types.int64, float: types.float64}
         fields = {
             name: numbers.get(kind) or getattr(kind, "_numba_type_", kind)
             for name, kind in inspect.get_annotations(cls, eval_str=True).items()
         }
-        cls._numba_type_ = _RecordType(cls.__name__, fields)
+        fixed = frozenset(() if changing is None else fields.keys() - changing)
+        cls._numba_type_ = _RecordType(cls.__name__, fields, fixed)
         cls._packer = struct.Struct("".join("qd"[k is types.float64] for k in fields.values()))
 
     def __init__(self, **values: Any) -> None:
         self.__dict__.update(values)
-        words = [_word(name, kind, values[name]) for name, kind in self._numba_type_.fields.items()]
-        self._memory = np.frombuffer(bytearray(self._packer.pack(*words)), np.int64)
-        self.address: int = self._memory.ctypes.data
+        words = [
+            value if type(value := values[name]) is int else _word(name, kind, value)
+            for name, kind in self._numba_type_.fields.items()
+        ]
+        self._memory = ctypes.create_string_buffer(self._packer.pack(*words))
+        self.address: int = ctypes.addressof(self._memory)
 
 
 def _word(name: str, kind: Any, value: Any) -> Any:
@@ -154,11 +159,16 @@ class _Attributes(AttributeTemplate):  # type: ignore[misc]
 
 
 def _load(context: Any, builder: Any, kind: Any, record: Any, name: str) -> Any:
-    return builder.load(_field(context, builder, kind, record, name))
+    value = builder.load(_field(context, builder, kind, record, name))
+    if name in kind.fixed:
+        value.set_metadata("invariant.load", builder.module.add_metadata([]))
+    return value
 
 
 def _store(context: Any, builder: Any, signature: Any, arguments: Any, name: str) -> None:
     kind, given = signature.args
+    if name in kind.fixed:
+        raise TypeError(f"{kind}.{name} is not listed as changing")
     value = context.cast(builder, arguments[1], given, kind.fields[name])
     builder.store(value, _field(context, builder, kind, arguments[0], name))
 

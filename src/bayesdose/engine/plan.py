@@ -27,7 +27,7 @@ SAME_INSTANT = 1e-12
 MOST_UNDER_WAY = 50
 
 
-class Plan(Record):
+class Plan(Record, changing=()):
     # Each of these has one more entry than its owners, and bounds a range of the next table.
     subject_blocks: IntPointer
     block_items: IntPointer

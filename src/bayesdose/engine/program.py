@@ -21,7 +21,7 @@ _MOST_KEPT = 128
 _KERNELS = ("prepare", "advance", "step", "stiff_step")
 
 
-class Program(Record):
+class Program(Record, changing=()):
     # Addresses. A model has `advance` if it is solved exactly, and the two steps if not.
     prepare: int
     prepare_adjoint: int
@@ -46,6 +46,8 @@ class Program(Record):
     held_routes: int
     held_observed: int
     observed_rows: int
+    block_memo_rows: int
+    slot_memo_rows: int
     # Whether doses move with parameters, states are linear in doses, and any effect has occasions.
     moving: int
     linear: int

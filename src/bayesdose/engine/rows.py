@@ -1,4 +1,4 @@
-"""The rows of the buffers that the casadi kernels and the drivers share."""
+"""The rows of the buffers that the kernels and the drivers share."""
 
 # A slot's inputs. The infusion rates follow, one for each dosed state, and then the boluses.
 SPAN = 0

@@ -1,4 +1,4 @@
-"""Choosing and judging an ODE step, as casadi expressions, so that all lanes do it at once."""
+"""Choosing and judging an ODE step, as expressions, so that all lanes do it at once."""
 
 from typing import NamedTuple
 

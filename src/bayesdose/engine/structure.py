@@ -1,6 +1,7 @@
 """What a model's text says about its form, apart from its values."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Self
 
 from bayesdose.model.definition import Model
@@ -17,6 +18,7 @@ class Needs:
     censored: tuple[int, ...]
 
 
+@lru_cache(maxsize=64)
 def structure_key(model: Model) -> str:
     """Return text that is the same for any two models with the same kernels."""
     named = (model.population, model.effects, model.covariates)
@@ -103,6 +105,7 @@ def is_linear(model: Model) -> bool:
     return _powers(model, kinetics) <= {0} and _powers(model, odes) <= {1}
 
 
+@lru_cache(maxsize=64)
 def is_proportional(model: Model, output: int) -> bool:
     """Say whether an output, from a zero state, scales with doses and adds over them."""
     value = model.outputs[output].value

@@ -48,7 +48,8 @@ def _prepare(work: Workspace, schedule: Schedule) -> None:
         held = row(work.held, block * program.held_rows)
         covariates = row(schedule.covariates, block * program.covariate_rows)
         effects = _block_effects(work, schedule, block)
-        call(program.prepare, work.population, effects, covariates, held)
+        memo = row(work.block_memos, block * program.block_memo_rows)
+        call(program.prepare, work.population, effects, covariates, held, memo)
         for lane in range(LANES):
             if held[rows.POSSIBLE * LANES + lane] != 1:
                 status[lane] = IMPOSSIBLE_PARAMETER
@@ -107,6 +108,7 @@ def _prepare_adjoint(work: Workspace, schedule: Schedule) -> None:
             row(work.d_held, block * program.held_rows),
             work.d_population,
             work.d_block_effects if program.occasions else work.d_effects,
+            row(work.block_memos, block * program.block_memo_rows),
         )
         places = offset(schedule.places, block * program.effects * LANES)
         for i in range(program.effects * LANES * program.occasions):

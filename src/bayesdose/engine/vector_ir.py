@@ -25,41 +25,67 @@ def _bits(number: float) -> int:
     return int(struct.unpack("<Q", struct.pack("<d", number))[0])
 
 
-def operand(value: Value) -> str:
-    return value if isinstance(value, str) else f"splat (double 0x{_bits(value):016X})"
-
-
 class Body:
     """The instructions of one function. Each method adds some, and returns the result's name."""
 
     def __init__(self) -> None:
         self.lines: list[str] = []
+        self._constants: dict[int, str] = {}
+
+    def definition(self, name: str, returns: str, arguments: str) -> str:
+        """Return the function, with its table of constants.
+
+        LLVM would spend an instruction on the address of each constant. It cannot see through
+        the table's pointer, so here one address serves them all.
+        """
+        table = ", ".join(f"i64 {bits}" for bits in self._constants)
+        return "\n".join(
+            (
+                f"@{name}.table = private constant [{len(self._constants)} x i64] [{table}]",
+                f"@{name}.pointer = internal global ptr @{name}.table",
+                # Large frames would otherwise call a Windows routine that may not be loaded.
+                f'define {returns} @{name}({arguments}) nounwind "probe-stack"="inline-asm" {{',
+                f"%table = load ptr, ptr @{name}.pointer",
+                *self.lines,
+                "}\n",
+            )
+        )
 
     def emit(self, instruction: str) -> str:
         name = f"%v{len(self.lines)}"
         self.lines.append(f"{name} = {instruction}")
         return name
 
+    def load(self, argument: int, row: int) -> str:
+        return self.emit(f"load {REAL}, ptr {self._place(argument, row)}, align 8")
+
+    def store(self, argument: int, row: int, value: Value) -> None:
+        self.lines.append(
+            f"store {REAL} {self._operand(value)}, ptr {self._place(argument, row)}, align 8"
+        )
+
     def add(self, a: Value, b: Value) -> str:
-        return self.emit(f"fadd contract {REAL} {operand(a)}, {operand(b)}")
+        return self.emit(f"fadd contract {REAL} {self._operand(a)}, {self._operand(b)}")
 
     def subtract(self, a: Value, b: Value) -> str:
-        return self.emit(f"fsub contract {REAL} {operand(a)}, {operand(b)}")
+        return self.emit(f"fsub contract {REAL} {self._operand(a)}, {self._operand(b)}")
 
     def multiply(self, a: Value, b: Value) -> str:
-        return self.emit(f"fmul contract {REAL} {operand(a)}, {operand(b)}")
+        return self.emit(f"fmul contract {REAL} {self._operand(a)}, {self._operand(b)}")
 
     def divide(self, a: Value, b: Value) -> str:
-        return self.emit(f"fdiv {REAL} {operand(a)}, {operand(b)}")
+        return self.emit(f"fdiv {REAL} {self._operand(a)}, {self._operand(b)}")
 
     def compare(self, relation: str, a: Value, b: Value) -> str:
-        return self.emit(f"fcmp {relation} {REAL} {operand(a)}, {operand(b)}")
+        return self.emit(f"fcmp {relation} {REAL} {self._operand(a)}, {self._operand(b)}")
 
     def select(self, mask: str, a: Value, b: Value) -> str:
-        return self.emit(f"select {MASK} {mask}, {REAL} {operand(a)}, {REAL} {operand(b)}")
+        return self.emit(
+            f"select {MASK} {mask}, {REAL} {self._operand(a)}, {REAL} {self._operand(b)}"
+        )
 
     def call(self, function: str, *values: Value) -> str:
-        arguments = ", ".join(f"{REAL} {operand(value)}" for value in values)
+        arguments = ", ".join(f"{REAL} {self._operand(value)}" for value in values)
         return self.emit(f"call {REAL} @{function}({arguments})")
 
     def exp(self, x: Value) -> str:
@@ -118,6 +144,20 @@ class Body:
             terms = [*(self.add(self.multiply(high, x), low) for low, high in pairs), *odd]
             x = self.multiply(x, x)
         return terms[0]
+
+    def _operand(self, value: Value) -> str:
+        if isinstance(value, str) or not (bits := _bits(value)):
+            return value if isinstance(value, str) else "zeroinitializer"
+        if bits not in self._constants:
+            place = self.emit(f"getelementptr double, ptr %table, i64 {len(self._constants)}")
+            number = self.emit(f"load double, ptr {place}, !invariant.load !{{}}")
+            first = self.emit(f"insertelement {REAL} poison, double {number}, i64 0")
+            spread = f"shufflevector {REAL} {first}, {REAL} poison, <{LANES} x i32> zeroinitializer"
+            self._constants[bits] = self.emit(spread)
+        return self._constants[bits]
+
+    def _place(self, argument: int, row: int) -> str:
+        return self.emit(f"getelementptr double, ptr %p{argument}, i64 {row * LANES}")
 
     def _word(self, operation: str, a: str, b: str | int) -> str:
         other = b if isinstance(b, str) else f"splat (i64 {b})"

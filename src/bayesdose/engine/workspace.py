@@ -24,7 +24,7 @@ _STEPS_PER_SLOT = 50
 _SPARE_STEPS = 50_000
 
 
-class Schedule(Record):
+class Schedule(Record, changing=()):
     """Eight histories, side by side.
 
     A *slot* advances the state under constant inputs, and may end with a bolus. The first slot
@@ -43,7 +43,7 @@ class Schedule(Record):
     seen: IntPointer  # (observation,): the slot at whose end it is made
 
 
-class Workspace(Record):
+class Workspace(Record, changing=("recording", "tape_used")):
     program: Program
     plan: Plan
     schedule: Schedule
@@ -63,6 +63,8 @@ class Workspace(Record):
     states: FloatPointer  # (slot, state), at the slot's end
     d_states: FloatPointer
     d_inputs: FloatPointer
+    block_memos: FloatPointer
+    slot_memos: FloatPointer
     block_effects: FloatPointer
     d_block_effects: FloatPointer
 
@@ -106,13 +108,25 @@ class Workspace(Record):
     scan: FloatPointer
 
 
+_SEEN_FROM_PYTHON = {
+    *Schedule.__annotations__,
+    *("population", "effects", "log_likelihood", "d_population", "d_effects", "status"),
+}
+
+
 def _carve(shapes: Mapping[str, tuple[int, ...]], dtype: type) -> dict[str, Any]:
-    """Cut aligned lane buffers from one allocation of zeros."""
+    """Cut aligned lane buffers from one allocation of zeros.
+
+    Those that Python never looks at are left as addresses, which are far quicker to make.
+    """
     sizes = [LANES * math.prod(shape) for shape in shapes.values()]
     memory: Any = np.zeros(sum(sizes) + LANES, dtype)
-    start, buffers = -memory.ctypes.data % 64 // 8, {}
+    address = memory.ctypes.data
+    start, buffers = -address % 64 // 8, {f"memory_of_{dtype.__name__}": memory}
     for (name, shape), size in zip(shapes.items(), sizes, strict=True):
-        buffers[name] = memory[start : start + size].reshape(*shape, LANES)
+        buffers[name] = address + 8 * start
+        if name in _SEEN_FROM_PYTHON:
+            buffers[name] = memory[start : start + size].reshape(*shape, LANES)
         start += size
     return buffers
 
@@ -163,6 +177,8 @@ def new_workspace(program: Program, planned: Planned, tolerance: float) -> Works
         "panel_inputs": (program.slot_rows + rows.FACT_ROWS,),
         "scan": (4,),
         **dict.fromkeys(("held", "d_held"), (blocks, program.held_rows)),
+        "block_memos": (blocks, program.block_memo_rows),
+        "slot_memos": (slots, program.slot_memo_rows),
         "matrices": (blocks, states, states),
         "results": (observations, rows.RESULT_ROWS),
         **dict.fromkeys(("states", "d_states"), (slots, states)),

@@ -12,7 +12,7 @@ from bayesdose.arrays import Bools, Floats, Ints
 from bayesdose.errors import InputError, suggest
 from bayesdose.events.covariates import values_at
 from bayesdose.events.table import Events, Evid, is_reset
-from bayesdose.model.definition import Model
+from bayesdose.model.definition import BetweenRows, Model
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,15 +124,19 @@ def append(
     count, subjects = len(new["time"]), len(events.ids)
     added = {name: np.concatenate([column] * subjects) for name, column in new.items()}
     places = np.empty((subjects, count), dtype=np.int64)
+    by_rule: dict[BetweenRows, list[int]] = {}
+    for index, covariate in enumerate(model.covariates):
+        by_rule.setdefault(covariate.between_rows, []).append(index)
     for subject, first in enumerate(_last_clock(events).tolist()):
         clock = slice(first, events.starts[subject + 1])
         after = np.searchsorted(events.time[clock], new["time"], side="right")
         places[subject] = first + np.maximum(after, is_reset(events.evid[first]))
-        for index, covariate in enumerate(model.covariates):
-            known = events.time[clock], events.covariates[clock, index]
-            added["covariates"][subject * count : (subject + 1) * count, index] = given.get(
-                covariate.name, values_at(new["time"], *known, covariate.between_rows)
-            )
+        for rule, columns in by_rule.items():
+            known = events.time[clock], events.covariates[clock, columns]
+            own = slice(subject * count, (subject + 1) * count)
+            added["covariates"][own, columns] = values_at(new["time"], *known, rule)
+    for name, value in given.items():
+        added["covariates"][:, names.index(name)] = value
     if (early := is_reset(events.evid[places - 1]) & (new["time"] < events.time[places - 1])).any():
         subject, row = np.argwhere(early)[0]
         raise InputError(
@@ -171,6 +175,11 @@ def keep_rows(events: Events, keep: Bools) -> Events:
     counts = np.bincount(events.subject[keep], minlength=len(events.ids))
     ids = tuple(id for id, count in zip(events.ids, counts.tolist(), strict=True) if count)
     return _take(events, np.flatnonzero(keep), ids, _starts(counts[counts > 0]))
+
+
+def copies(events: Events, keep: Bools) -> Events:
+    """Return copies of one subject. `keep` is (copy, row), and leaves each copy some row."""
+    return _take(events, np.nonzero(keep)[1], events.ids * len(keep), _starts(keep.sum(axis=1)))
 
 
 def concatenate(parts: Sequence[Events]) -> Events:

@@ -7,7 +7,7 @@ from bayesdose.model.definition import BetweenRows
 
 
 def values_at(times: Floats, known_times: Floats, known: Floats, rule: BetweenRows) -> Floats:
-    """Sample one sorted timeline. Beyond its ends, the nearest value holds."""
+    """Sample one sorted timeline, or a column of each. Beyond its ends, the nearest value holds."""
     after = np.searchsorted(known_times, times, side="right")
     before, after = np.maximum(after - 1, 0), np.minimum(after, len(known) - 1)
     after = np.where(known_times[before] >= times, before, after)
@@ -48,4 +48,4 @@ def _between(
         return known[before if rule == "previous" else after]
     span = known_times[after] - known_times[before]
     share = np.divide(times - known_times[before], span, out=np.zeros(len(span)), where=span > 0)
-    return np.asarray(known[before] + share * (known[after] - known[before]))
+    return np.asarray(known[before] + (share * (known[after] - known[before]).T).T)

@@ -37,7 +37,7 @@ ACCEPTED, REJECTED = 0, 1
 _PATIENCE = 200_000
 
 
-class Tier(Record):
+class Tier(Record, changing=()):
     """The effects of subjects, or of occasions. A slot is one block of them in each lane."""
 
     forward: int
@@ -52,7 +52,7 @@ class Tier(Record):
     place: IntPointer
 
 
-class Target(Record):
+class Target(Record, changing=()):
     """What every chain reads and none writes."""
 
     cohort: Cohort
@@ -70,7 +70,7 @@ class Target(Record):
     settings: FloatPointer
 
 
-class Scratch(Record):
+class Scratch(Record, changing=()):
     """One thread's memory."""
 
     work: Workspace
@@ -79,7 +79,7 @@ class Scratch(Record):
     d_z: FloatPointer
 
 
-class Chain(Record):
+class Chain(Record, changing=("position", "gradient")):
     target: Target
     scratch: Scratch
     counters: IntPointer

@@ -253,7 +253,7 @@ def _load(form: Form) -> Compiled:
 
         return graphs.build(form), None
 
-    key = repr((form, source_hash(Path(__file__).parent, b"Form")))
+    key = repr((form, source_hash(Path(__file__).parent)))
     code = _loaded.get(key) or load_or_build(key, build)[0]
     if len(_loaded) >= _MOST_KEPT:
         _loaded.clear()

@@ -104,7 +104,9 @@ def own_choices(
         if (uses[index].weight or 0.0) < _HAS_A_SAY:
             continue
         wanted = {*protocol.target.measures, *(caution.measure for caution in protocol.cautions)}
-        exposures = {m: np.stack([score.draws[m][draws] for score in ranked]) for m in wanted}
+        exposures = {
+            m: np.stack([outlook.part(score.draws[m], draws) for score in ranked]) for m in wanted
+        }
         scores = judge(regimens, exposures, protocol.target, protocol.cautions)
         best = order(scores, protocol.target, half_life_h)[0]
         uses[index] = replace(uses[index], best=best.regimen, best_p_within=best.p_within)
