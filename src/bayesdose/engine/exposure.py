@@ -43,6 +43,8 @@ class Scan(Record, changing=()):
     # How rough a panel may be, as a share of its values; less where a peak or a crossing lies.
     roughest: float
     roughest_detail: float
+    # The longest smooth panel of an exponential, in its time constants.
+    first_panel: float
     totals: FloatPointer
 
 
@@ -150,7 +152,7 @@ def _scan_slot(
     for lane in range(LANES):
         inputs[lane], inputs[rows.DISTURBED * LANES + lane] = reached[lane], 1.0
         # Panels start short after a dose, so that a brief peak cannot fall between two points.
-        first = 1.5 * held[rows.FIRST_STEP * LANES + lane]
+        first = scan.first_panel * held[rows.FIRST_STEP * LANES + lane]
         panel[lane] = max(first if program.advance else min(first, slot[lane] / 16), reached[lane])
     _look(work, scan, held, before, 0)
     clear_rows(row(inputs, rows.DISTURBED), 1)

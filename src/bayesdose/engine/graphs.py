@@ -210,6 +210,7 @@ class _Motion:
             inputs=[self._equations.states, column(self._held.symbols), self._slot, *extra],
             outputs=versions[0],
             accumulate=accumulate,
+            reciprocals=True,
             careful=versions[1] if len(versions) > 1 else (),
             careful_where=self._solution and self._solution.gaps.crowded(shortest),
         )

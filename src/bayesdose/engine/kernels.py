@@ -96,6 +96,8 @@ class Kernel:
     careful: Sequence[Symbolic] = ()
     careful_where: Symbolic = None
     memo: Memo | None = None
+    # Whether a repeated divisor may be inverted once. 48 / 24 may then fall just short of 2.
+    reciprocals: bool = False
 
 
 def adjoint(
@@ -130,7 +132,7 @@ def _kernel_text(name: str, kernel: Kernel) -> str:
     count = len(kernel.inputs) + len(kernel.outputs) + bool(kernel.memo)
     buffers = ", ".join(f"ptr %p{i}" for i in range(count))
     arguments = buffers.replace("ptr", "ptr noalias")
-    body = Body()
+    body = Body(kernel.reciprocals)
     if not kernel.careful:
         _translate(body, kernel, kernel.outputs, None, _MOST_WRITTEN_OUT)
         body.lines.append("ret void")

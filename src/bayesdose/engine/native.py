@@ -37,6 +37,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Kind = TypeVar("Kind", bound="Record")
 Pointer = TypeVar("Pointer", Floats, Ints)
 
+_FLOAT, _INT = np.dtype(np.float64), np.dtype(np.int64)
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
 
 
@@ -128,9 +129,12 @@ class Record:
 
 def _word(name: str, kind: Any, value: Any) -> Any:
     if kind is FloatPointer or kind is IntPointer:
-        wanted = np.float64 if kind is FloatPointer else np.int64
-        if value.dtype != wanted or not value.flags.c_contiguous:
-            raise TypeError(f"{name} must be a C-ordered array of {wanted.__name__}")
+        wanted = _FLOAT if kind is FloatPointer else _INT
+        if value.dtype != wanted or not (flags := value.flags).c_contiguous:
+            raise TypeError(f"{name} must be a C-ordered array of {wanted}")
+        # The same address as `ctypes.data`, in a third of the time.
+        if flags.writeable and value.size:
+            return ctypes.addressof(ctypes.c_char.from_buffer(value))
         return value.ctypes.data
     return value.address if isinstance(kind, _RecordType) else value
 

@@ -165,6 +165,7 @@ class Simulator:
             thresholds=len(thresholds),
             levels=np.array(thresholds, np.float64),
             roughest=10 * accuracy**0.5,
+            first_panel=7 * accuracy**0.125,
             roughest_detail=4 * accuracy**0.8,
             totals=lane_buffer(ABOVE + len(thresholds)),
         )

@@ -28,7 +28,8 @@ def _bits(number: float) -> int:
 class Body:
     """The instructions of one function. Each method adds some, and returns the result's name."""
 
-    def __init__(self) -> None:
+    def __init__(self, reciprocals: bool = False) -> None:
+        self._division = "fdiv arcp" if reciprocals else "fdiv"
         self.lines: list[str] = []
         self._constants: dict[int, str] = {}
 
@@ -74,7 +75,7 @@ class Body:
         return self.emit(f"fmul contract {REAL} {self._operand(a)}, {self._operand(b)}")
 
     def divide(self, a: Value, b: Value) -> str:
-        return self.emit(f"fdiv {REAL} {self._operand(a)}, {self._operand(b)}")
+        return self.emit(f"{self._division} {REAL} {self._operand(a)}, {self._operand(b)}")
 
     def compare(self, relation: str, a: Value, b: Value) -> str:
         return self.emit(f"fcmp {relation} {REAL} {self._operand(a)}, {self._operand(b)}")
