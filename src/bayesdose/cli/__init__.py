@@ -4,6 +4,7 @@ A command imports what is numeric inside its function, so that `--help` stays qu
 """
 
 import io
+import logging
 import os
 import pkgutil
 import sys
@@ -26,6 +27,11 @@ def main() -> NoReturn:
         # Windows would write redirected output in a code page that lacks λ and many names.
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    if sys.stderr.isatty():
+        # A first run would otherwise seem to hang.
+        engine_log = logging.getLogger("bayesdose.engine")
+        engine_log.setLevel(logging.INFO)
+        engine_log.addHandler(logging.StreamHandler())
     try:
         status = run(sys.argv[1:])
         sys.stdout.flush()

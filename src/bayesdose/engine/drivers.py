@@ -57,7 +57,8 @@ class Cohort(Record, changing=()):
     schedules: IntPointer
 
 
-@inner
+# Kept on disk, so that a first fit need not compile again what a first dose has compiled.
+@compiled
 def _likelihood(work: Workspace, schedule: Schedule, with_gradient: bool) -> None:
     forward(work, schedule, with_gradient)
     if with_gradient:

@@ -7,6 +7,7 @@ kernel call. A `Record` is a C struct, made in Python, that travels as one point
 import ctypes
 import functools
 import inspect
+import logging
 import struct
 from collections.abc import Callable
 from pathlib import Path
@@ -56,8 +57,15 @@ class _Cache(FunctionCache):  # type: ignore[misc]
     def load_overload(self, signature: Any, context: Any) -> Any:
         """Load without first importing all that Numba can compile, which is most of a start-up."""
         with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
+            if loaded := self._load_overload(signature, context):
+                return loaded
+        _announce_compiling()
         return None
+
+
+@functools.cache
+def _announce_compiling() -> None:
+    logging.getLogger(__name__).info("Compiling the engine. This happens once for an installation.")
 
 
 def compiled(function: Function) -> Function:
