@@ -129,12 +129,14 @@ def _sample(
             if assessment.mixes or run.strayed.any()
             else max(2.0, assessment.shortfall * (attempt > 1))
         )
-        needed = run.gradients * longer * (1 + assessment.diverges)
+        continues = assessment.nearly_mixes and not assessment.diverges
+        # Chains that go on keep what they have, so only the rest is still to pay for.
+        needed = run.gradients * (longer - 1 if continues else longer * (1 + assessment.diverges))
         if (assessment.mixes and not assessment.diverges) or needed > budget:
             break
         show = partial(report, f"Sampling again ({attempt} of {mends})")
         settings = replace(settings, draws=run.points.shape[1])
-        if assessment.nearly_mixes and not assessment.diverges:
+        if continues:
             run = joined(run, sample(density, settings, rng, show, run.ends))
         else:
             if run.strayed.any():
