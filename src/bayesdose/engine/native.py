@@ -68,9 +68,19 @@ def _announce_compiling() -> None:
     logging.getLogger(__name__).info("Compiling the engine. This happens once for an installation.")
 
 
+def _dispatcher(function: Callable[..., Any], **options: bool) -> Any:
+    dispatcher = numba.njit(no_cfunc_wrapper=True, **options, **_OPTIONS)(function)
+    # Numba would otherwise compile it again for each constant that it is called with.
+    template = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda args, kws: template(
+        tuple(map(types.unliteral, args)), kws
+    )
+    return dispatcher
+
+
 def compiled(function: Function) -> Function:
     """Compile a function that Python may call, and keep it on disk."""
-    dispatcher = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
+    dispatcher = _dispatcher(function)
     dispatcher._cache = _Cache(function)
     return cast(Function, dispatcher)
 
@@ -85,13 +95,7 @@ def callback(function: Callable[..., Any], signature: Any) -> Any:
 
 def inner(function: Function) -> Function:
     """Compile a function that only compiled code calls, which is quicker to build."""
-    dispatcher = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
-    # Numba would otherwise compile it again for each constant that it is called with.
-    template = dispatcher.get_call_template
-    dispatcher.get_call_template = lambda args, kws: template(
-        tuple(map(types.unliteral, args)), kws
-    )
-    return cast(Function, dispatcher)
+    return cast(Function, _dispatcher(function, no_cpython_wrapper=True))
 
 
 class _RecordType(types.Type):  # type: ignore[misc]

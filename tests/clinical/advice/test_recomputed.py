@@ -75,7 +75,7 @@ class Body:
     def __init__(self, model, patient):
         self.cl, self.v1, q, v2 = np.broadcast_arrays(*model(patient, Z))
         matrix = np.array([[-(self.cl + q) / self.v1, q / v2], [q / self.v1, -q / v2]])
-        self.rates, self.vectors = np.linalg.eig(np.moveaxis(matrix, -1, 0))
+        self.rates, self.vectors = map(np.real, np.linalg.eig(np.moveaxis(matrix, -1, 0)))
         self.inverse = np.linalg.inv(self.vectors)
 
     def carry(self, amounts, span, rate):

@@ -182,7 +182,7 @@ B2,vancomycin,2026-02-09 10:00,500 mg,50
         pytest.param("x" * 5_000_001, "5,000,000 characters", id="characters"),
         ("<Bundle/>", "XML"),
         pytest.param("x\n" * 50_001, "50,000 lines", id="lines"),
-        pytest.param('{"drug":' + "[" * 5000, "nested", id="nesting"),
+        pytest.param('{"drug":' + "[" * 5000 + "]" * 5000 + "}", "nested", id="nesting"),
     ],
 )
 def test_what_cannot_be_read_safely_names_its_cause(read, text, words):

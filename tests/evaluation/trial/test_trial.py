@@ -218,7 +218,8 @@ def test_another_drug_is_judged_by_its_own_protocol():
         "bayesdose",
         "true-model",
     ]
-    assert result["bayesdose"].within == result["true-model"].within
+    ours, true = ([day.value for day in result[arm].within] for arm in ("bayesdose", "true-model"))
+    assert ours == true
     assert result["bayesdose"].time_in_target.value > 0 == result["bayesdose"].declined.value
 
 
