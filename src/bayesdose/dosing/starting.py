@@ -80,6 +80,19 @@ class Starter:
         planned = course.doses(course.start_h + DAY_H + course.load_over_h)
         return self.formulary.allows(self.outlook.given[-100:], planned)
 
+    def holds(self, course: Course) -> bool:
+        """Whether a pause waits out too much drug, as against putting one dose off a little."""
+        regimen, limits = course.regimen, [*self.target.criteria, *self.cautions]
+        due_h = course.start_h - course.pause_h
+        if self.current:
+            # A longer interval must not hide a level that is too high for the dose now ordered.
+            due_h = min(due_h, self.outlook.due_h(self.current.interval_h))
+        return (
+            regimen.continuous
+            or course.pause_h > min(regimen.interval_h, DAY_H)
+            or self._level(due_h) > _trough_ceiling(limits)
+        )
+
     def _on_time(self, score: Score) -> Course:
         """A new, longer interval need not be waited out once the level is under its trough."""
         usual = self.outlook.usual_course(score.regimen)

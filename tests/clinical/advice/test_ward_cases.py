@@ -30,6 +30,21 @@ def test_only_a_later_sound_level_clears_a_high_one():
     assert "level_high" not in checked(50, SERIES, [level(47.5, 40)])
 
 
+def test_a_centring_pause_is_a_note_and_not_a_hold():
+    advice = dose(record(47, [given(0, 1500, 12, 4, 1.5)], [level(46.5, 20)]))
+    assert 0 < advice.best.pause_h < 12 and not advice.best.held
+    assert "short_pause" in codes(advice, "note") and not codes(advice, "warning")
+    assert "Hold the drug" not in advice.note()
+
+
+@pytest.mark.parametrize(("mg", "count", "value"), [(1500, 4, 25), (1250, 6, 30)])
+def test_a_short_pause_for_a_high_trough_is_a_hold(mg, count, value):
+    now = 12 * count - 1
+    advice = dose(record(now, [given(0, mg, 12, count, 1.5)], [level(now - 0.5, value)]))
+    assert 0 < advice.best.pause_h <= 12 and advice.best.held
+    assert "hold" in codes(advice, "warning") and "short_pause" not in codes(advice)
+
+
 def test_a_held_drug_has_its_level_before_it_is_given_again():
     running = [given(0, 1500, over=1.5), {"time": at(2), "rate": "150 mg/h"}]
     advice = dose(record(50, running, [level(47.5, 38)], 1.5))

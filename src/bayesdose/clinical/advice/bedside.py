@@ -12,6 +12,7 @@ from bayesdose.clinical.advice.estimate import Estimate
 from bayesdose.clinical.advice.next_level import next_level
 from bayesdose.clinical.advice.results import Curve, NextLevel, Option, Schedule
 from bayesdose.clinical.advice.schedule import clock_times, make_schedule
+from bayesdose.clinical.checks_doubts import high_level
 from bayesdose.clinical.kidney import creatinine_rising
 from bayesdose.clinical.protocol import Protocol
 from bayesdose.clinical.protocol_file import LONGEST_INTERVAL_H, SHORTEST_INTERVAL_H
@@ -118,6 +119,7 @@ class Bedside:
                     load_over_h=course.load_over_h if course.load_mg else None,
                     maintenance_from=clock(course.maintenance_from_h),
                     pause_h=course.pause_h,
+                    held=self._held(course),
                     next_auc24=next_auc24,
                     current=self.current is not None and regimen.same_order(self.current),
                     cautions=tuple(self._caution(each, score) for each in score.cautions),
@@ -136,7 +138,7 @@ class Bedside:
 
     def next_level(self, option: Option) -> NextLevel | None:
         """Return the best time for a level on this regimen, or None if no time is feasible."""
-        return next_level(self.estimate, self._course(option), self.allowed)
+        return next_level(self.estimate, self._course(option), self.allowed, option.held)
 
     def schedule(
         self, first: datetime, interval_h: float, level: float, applies: Applies, count: int = 4
@@ -169,6 +171,17 @@ class Bedside:
         return starting.Starter(
             outlook, formulary, protocol.target, protocol.cautions, self.current
         )
+
+    def _held(self, course: Course) -> bool:
+        if course.pause_h < self.formulary.pause_step_h:
+            return False
+        return self._may_run_high or self._starter.holds(course)
+
+    @cached_property
+    def _may_run_high(self) -> bool:
+        """Whether the record hints at more drug than the estimate shows."""
+        record = self.estimate.record
+        return high_level(record) is not None or creatinine_rising(record)
 
     def _course(self, option: Option) -> Course:
         start_h = max(self.estimate.hours(option.next_dose), self.estimate.outlook.now_h)

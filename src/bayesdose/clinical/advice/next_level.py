@@ -22,7 +22,9 @@ _AS_GOOD = 0.01
 _WIDEST_WINDOW_H = 2.0
 
 
-def next_level(estimate: Estimate, course: Course, scores: Sequence[Score]) -> NextLevel | None:
+def next_level(
+    estimate: Estimate, course: Course, scores: Sequence[Score], held: bool
+) -> NextLevel | None:
     """`scores` are those of the regimens to choose among, on the estimate's outlook."""
     target, sampling = estimate.protocol.target, estimate.protocol.sampling
     step = max(estimate.outlook.slices[-1].stop // SKETCH_DRAWS, 1)
@@ -45,7 +47,6 @@ def next_level(estimate: Estimate, course: Course, scores: Sequence[Score]) -> N
     ]
     if not times_h:
         return None
-    held = course.pause_h >= estimate.formulary.pause_step_h
     sooner_h = [time_h for time_h in times_h if time_h <= course.start_h]
     if sooner_h and (held or high or (trend and trend.stage)):
         # It decides whether the next dose is given, so it comes first if the ward's hours allow.

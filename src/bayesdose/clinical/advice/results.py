@@ -41,6 +41,8 @@ class Option:
     maintenance_from: datetime
     # How much later than usual `next_dose` is.
     pause_h: float
+    # The pause is for safety, so a level should be seen before the drug is given again.
+    held: bool
     next_auc24: Summary
     current: bool
     cautions: tuple[str, ...]

@@ -13,7 +13,7 @@ from bayesdose.clinical.kidney import creatinine_rising
 from bayesdose.clinical.record import HOUR, Record, show_level, show_time
 from bayesdose.clinical.selection import Verdict
 from bayesdose.dosing.ranking import Score, judge, order
-from bayesdose.dosing.regimens import Formulary, Regimen
+from bayesdose.dosing.regimens import Formulary, Regimen, span_words
 from bayesdose.dosing.starting import LONGEST_PAUSE_H
 from bayesdose.findings import Finding
 from bayesdose.individual.conflict import UNUSUAL
@@ -132,10 +132,16 @@ def ranking_findings(
         )
         message = f"{best.regimen} gives a median {' and a median '.join(best.cautions)}.{other}"
         yield Finding("caution_level", "warning", message)
-    if best.pause_h >= formulary.pause_step_h:
+    if best.held:
         lasting = "for two weeks or more" if best.pause_h >= LONGEST_PAUSE_H else "for now"
         message = f"Hold the drug {lasting}, and see a level before it is given again."
         yield Finding("hold", "warning", message)
+    elif best.pause_h >= formulary.pause_step_h:
+        message = (
+            f"The next dose is put off by {span_words(round(best.pause_h, 1))} to keep the coming "
+            "day's exposure from running high. It need not wait for a level."
+        )
+        yield Finding("short_pause", "note", message)
     if current and current.breaches:
         message = f"The current regimen is outside the protocol: {'; '.join(current.breaches)}."
         yield Finding("current_outside_protocol", "warning", message)
