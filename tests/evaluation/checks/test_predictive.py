@@ -65,6 +65,20 @@ def test_npde_of_normal_levels_are_their_cholesky_residuals(bolus, study):
     assert np.abs(npde_of(levels, replicates)[0] - exact).mean() < 0.03
 
 
+@pytest.mark.parametrize("error", ["normal(sd=sigma * value)", "lognormal(sd=sigma)"])
+def test_a_censored_level_before_the_dose_leaves_the_other_npde_alone(bolus, study, error):
+    def errors(table):
+        levels, replicates = simulated(bolus(error), table, count=2000)
+        return npde_of(levels, replicates, error.startswith("log"))[0].reshape(60, -1)
+
+    table = study(60)
+    firsts = np.flatnonzero(table["TIME"] == 0)
+    row = {"TIME": 0, "AMT": 0, "DV": 0.1, "CENS": 1}
+    found = errors({k: np.insert(v, firsts, row.get(k, v[firsts])) for k, v in table.items()})
+    assert np.abs(found[:, 1:] - errors(table)).mean() < 0.06
+    assert stats.kstest(found[:, 0], "norm").pvalue > 0.01
+
+
 def test_npde_expose_a_wrong_model(bolus, study):
     noisy = Errors.of(*npde_of(*simulated(bolus(), study(200, sigma=0.35))))
     assert noisy.wrong_spread and noisy.sd > 1.3

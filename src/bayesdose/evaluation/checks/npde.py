@@ -108,10 +108,14 @@ def npde(levels: Levels, simulated: Floats, logarithmic: Bools, seed: int) -> tu
 
 def _ranks(values: Floats, rng: np.random.Generator) -> Floats:
     """Decorrelate (level, replicate) values, and return each one's place among its replicates."""
+    apart = values - values.mean(axis=1, keepdims=True)
+    # The noise breaks ties, and keeps the rank full. A level that never varies, as before a dose,
+    # would otherwise be given the observed study as its direction, and erase it from later levels.
+    spread = apart.std(axis=1, keepdims=True)
+    apart += np.where(spread > 0, 1e-9 * spread, 1.0) * rng.standard_normal(values.shape)
     # QR is Cholesky decorrelation without squaring the condition number.
-    scores, triangle = np.linalg.qr((values - values.mean(axis=1, keepdims=True)).T)
-    # The scores are of length one, so this noise does nothing but break ties.
-    scores = (scores * np.sign(triangle.diagonal())).T + 1e-12 * rng.random(values.shape)
+    scores, triangle = np.linalg.qr(apart.T)
+    scores = (scores * np.sign(triangle.diagonal())).T
     ranks, count = np.empty(values.shape), values.shape[1]
     np.put_along_axis(ranks, scores.argsort(axis=1), np.arange(0.5, count) / count, axis=1)
     return ranks
