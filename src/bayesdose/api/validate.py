@@ -136,7 +136,7 @@ def back_test(
         else questions.by_design(events, scored, design)
     )
     if not len(asked):
-        problem = "it has no measured level" + " besides those of the design" * bool(design)
+        problem = "it has no level" + " besides those of the design" * bool(design)
         raise InputError("Event table", problem, "Give levels in column DV, on rows with EVID 0")
     subgroups = groupings(plan.models, tables, source, by)
     notes = list(_notes(plan.models, tables, refitted, scored))
@@ -158,7 +158,7 @@ def back_test(
         scorer=Scorer(
             forecasts=found,
             subject=events.subject[found.row],
-            observed=events.value[found.row],
+            observed=asked.readings[found.row],
             tolerance=tolerance,
             seed=plan.seed,
         ),
@@ -234,5 +234,8 @@ def _notes(
                 "it: refit without each (option: --refit).",
             )
     if censored := np.count_nonzero(tables[0].censor[tables[0].output == output]):
-        message = f"Censored levels ({censored:,}) inform later forecasts, but are not scored."
-        yield Finding("censored_not_scored", "note", message)
+        message = (
+            f"Some levels are censored ({censored:,}), so errors are those of what the assay "
+            "reports: a level or a forecast beyond its limit counts as that limit."
+        )
+        yield Finding("censored_levels", "note", message)

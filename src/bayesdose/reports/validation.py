@@ -12,6 +12,7 @@ from bayesdose.evaluation.bootstrap import Figure as Estimate
 from bayesdose.evaluation.validation.forecasts import STAGES
 from bayesdose.evaluation.validation.results import BackTest, Method
 from bayesdose.evaluation.validation.scores import Reliability, Scores
+from bayesdose.reports import fit_marks as marks
 from bayesdose.reports import style
 
 if TYPE_CHECKING:
@@ -165,14 +166,16 @@ def plot_validation(test: BackTest) -> Figure:
         chosen = np.flatnonzero(scorer.levels(stage))
         chosen = chosen[:: math.ceil(len(chosen) / _MOST_POINTS) or 1]
         forecast = scorer.forecasts.column("forecast", 0, stage)[chosen]
-        observed = scorer.observed[chosen]
-        panel.scatter(forecast, observed, s=12, alpha=0.6, lw=0, color=_STAGE_COLOURS[stage])
+        observed, censor = scorer.observed.value[chosen], scorer.observed.censor[chosen]
+        marks.points(panel, forecast, observed, censor, color=_STAGE_COLOURS[stage])
+        if censor.any():
+            panel.legend(frameon=False, fontsize=9, loc="upper left")
         panel.axline((0, 0), slope=1, color=style.MUTED, linewidth=1)
         top = max(top, forecast.max(initial=0), observed.max(initial=0))
         unit = f"({test.unit})"
         style.label(panel, title=_STAGE_WORDS[stage], x=f"Forecast {unit}", y=f"Level {unit}")
     for panel in axes[:2]:
-        limits = (min(scorer.observed.min(initial=0), 0), 1.04 * top or 1)
+        limits = (min(scorer.observed.value.min(initial=0), 0), 1.04 * top or 1)
         panel.set(xlim=limits, ylim=limits)
     _draw_reliability(axes[2], method.coverage)
     style.label(axes[2], title="Do the intervals hold?", x="Stated (%)", y="Levels inside (%)")

@@ -112,12 +112,42 @@ def test_bad_subjects_are_named_and_change_no_other(make_model, cohort):
     json.dumps(result.to_dict(), allow_nan=False)
 
 
-def test_a_censored_level_informs_but_is_not_scored(make_model):
+def test_a_censored_level_informs_and_is_scored_by_its_limit(make_model):
     table = {"ID": 1, "TIME": [0, 3, 11], "AMT": [1000, 0, 0], "DV": ["", "<9", "4"], "CRCL": 100}
-    result = validate(make_model(), table)
-    (row,) = result.to_frame().itertuples()
+    result = validate(make_model(), table, target=(10, 20))
+    censored, row = result.to_frame().itertuples()
+    assert (censored.censor, censored.a_priori_in_target) == (1, 0)
+    errors = censored.a_priori_forecast - 9, row.a_priori_forecast - 4
+    assert result.a_priori.mpe == pytest.approx(np.mean(errors))
     assert row.a_posteriori_forecast < 0.8 * row.a_priori_forecast
-    assert {"censored_not_scored", "few_subjects"} <= {each.code for each in result.findings}
+    assert {"censored_levels", "few_subjects"} <= {each.code for each in result.findings}
+
+
+@pytest.mark.parametrize(("side", "limit"), [(1, 14), (-1, 14), (1, 10)])
+def test_censoring_leaves_the_true_model_calibrated(make_model, cohort, side, limit):
+    table = cohort(150)
+    table["CENS"] = side * (side * table.DV < side * limit)
+    table.loc[table.CENS != 0, "DV"] = limit
+    result = validate(make_model(), table, target=(10, 20), draws=100, workers=1)
+    assert (result.a_priori.n, result.a_posteriori.n) == (450, 300)
+    frame = result.to_frame()
+    reported = side * np.maximum(side * frame.a_priori_forecast, side * limit)
+    assert result.a_priori.mpe == pytest.approx((reported - frame.observed).mean())
+    for stage in ("a_priori", "a_posteriori"):
+        scores = getattr(result, stage)
+        assert scores.coverage_50 == pytest.approx(0.5, abs=0.06)
+        assert scores.coverage_90 == pytest.approx(0.9, abs=0.04)
+        for each in result.methods[0].attainment[stage]:
+            assert each.observed.value == pytest.approx(each.stated, abs=1.5 / each.n**0.5)
+
+
+def test_censoring_does_not_favour_a_model_that_forecasts_too_high(make_model, cohort):
+    table = cohort(100)
+    table["CENS"] = (table.DV < 18).astype(int)
+    table.loc[table.CENS == 1, "DV"] = 18
+    models = [make_model(), make_model(cl=2.5, name="high")]
+    _, right, high = validate(models, table, draws=100, workers=1).methods
+    assert right.a_priori.crps < high.a_priori.crps
 
 
 @pytest.mark.parametrize(

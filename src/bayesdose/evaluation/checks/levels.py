@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from bayesdose.arrays import Bools, Floats, Ints
+from bayesdose.evaluation.readings import Readings
 from bayesdose.events.table import Events, Evid, is_dose, is_reset
 
 
@@ -33,18 +34,14 @@ class Levels:
         wanted = events.evid == Evid.OBSERVATION if planned else ~np.isnan(events.value)
         row = np.flatnonzero(wanted)
         since_dose, repeated = _dosing(events)
-        value, censor, output = events.value[row], events.censor[row], events.output[row]
         return cls(
             row=row,
             subject=events.subject[row],
-            output=output,
+            output=events.output[row],
             time=events.time[row],
             since_dose=since_dose[row],
             repeated=repeated[row],
-            value=value,
-            censor=censor,
-            lower=_lower_limits(value, censor == 1, output),
-            upper=-_lower_limits(-value, censor == -1, output),
+            **vars(Readings.of(events)[row]),
         )
 
     def __len__(self) -> int:
@@ -57,16 +54,6 @@ class Levels:
     def outputs(self) -> list[int]:
         """The model's outputs that have any level."""
         return [int(index) for index in np.unique(self.output)]
-
-
-def _lower_limits(value: Floats, censored: Bools, output: Ints) -> Floats:
-    """A table states a limit only where it was hit. Others take the highest that they passed."""
-    limits = np.full(len(value), -np.inf)
-    for index in np.unique(output[censored]):
-        own = output == index
-        stated = np.append(-np.inf, np.unique(value[own & censored]))
-        limits[own] = stated[np.searchsorted(stated, value[own], side="right") - 1]
-    return limits
 
 
 def _dosing(events: Events) -> tuple[Floats, Bools]:

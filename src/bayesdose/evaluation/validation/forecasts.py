@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesdose.arrays import Floats, Ints
 from bayesdose.errors import NoAnswerError
+from bayesdose.evaluation.readings import Readings
 from bayesdose.evaluation.validation.questions import Copies, Questions, copies
 from bayesdose.events.build import hide_levels, select
 from bayesdose.events.table import Events
@@ -20,8 +21,11 @@ from bayesdose.parallel import Progress, Workers, map_ordered
 from bayesdose.summary import quantiles
 
 # The median of the true value; a new level's 90% interval; the chance of a level no higher than
-# the observed one; the continuous ranked probability score; and the chance of the target range.
-COLUMNS = ("forecast", "q05", "q95", "pit", "crps", "p_target")
+# the observed one; and the continuous ranked probability score.
+LEVEL_COLUMNS = ("forecast", "q05", "q95", "pit", "crps")
+# With a target: the chance of its range, and whether the level was in it. That is a chance too if
+# the level is censored at a limit that leaves it open.
+COLUMNS = (*LEVEL_COLUMNS, "p_target", "in_target")
 STAGES = ("a_priori", "a_posteriori")
 AVERAGE = "average"
 # Enough questions to share the cost of a simulator, and few enough for progress to show.
@@ -182,30 +186,41 @@ def _trusted(result: Average | NoAnswerError) -> Average:
     return result
 
 
-def _summaries(plan: Plan, mixture: Average, rows: Ints, observed: Floats) -> Floats:
+def _summaries(plan: Plan, mixture: Average, rows: Ints, observed: Readings) -> Floats:
     """Return (level, method, column) for one prior strength."""
     parts = [_at(predict(posterior), rows) for posterior in mixture.posteriors]
-    limits = [observed, *(np.full(len(rows), limit) for limit in plan.target or ())]
+    limits = [observed.value, *(np.full(len(rows), limit) for limit in plan.target or ())]
     chances = np.array([[part.cdf(limit) for limit in limits] for part in parts])
     curves, levels = [part.curve for part in parts], [part.new_levels() for part in parts]
     methods = list(zip((part.weights for part in parts), curves, levels, chances, strict=True))
     if plan.with_average:
         mixed = np.einsum("m,mlr->lr", mixture.weights, chances)
         methods.insert(0, (mixture.draw_weights, mixture.mix(curves), mixture.mix(levels), mixed))
-    found = np.array([list(_columns(*method, observed)) for method in methods])
-    if not np.isfinite(found[:, :-1]).all():
+    found = np.array([list(_columns(*method, observed, plan.target)) for method in methods])
+    if not np.isfinite(found[:, : len(LEVEL_COLUMNS)]).all():
         raise NoAnswerError("", "its forecast is not a finite number", "Check its rows")
     return found.transpose(2, 0, 1)
 
 
 def _columns(
-    weights: Floats, curve: Floats, level: Floats, below: Floats, observed: Floats
+    weights: Floats,
+    curve: Floats,
+    level: Floats,
+    below: Floats,
+    observed: Readings,
+    target: tuple[float, float] | None,
 ) -> Iterator[Floats]:
     yield quantiles(curve, (0.5,), weights)[0]
     yield from quantiles(level, (0.05, 0.95), weights)
     yield below[0]
-    yield np.array([crps(level[:, i], weights, value) for i, value in enumerate(observed)])
-    yield below[2] - below[1] if len(below) > 1 else np.full(len(observed), np.nan)
+    value, reported = observed.value, observed.reported(level)
+    yield np.array([crps(reported[:, i], weights, each) for i, each in enumerate(value)])
+    if target is None:
+        yield from np.full((2, len(value)), np.nan)
+        return
+    yield below[2] - below[1]
+    measured = (target[0] <= value) & (value <= target[1])
+    yield np.where(observed.censor == 0, measured, observed.chance_between(*below))
 
 
 def _at(predictions: Predictions, rows: Ints) -> Predictions:

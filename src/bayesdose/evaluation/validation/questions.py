@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from bayesdose.arrays import Bools, Floats, Ints
+from bayesdose.evaluation.readings import Readings
 from bayesdose.events.build import hide_levels, prefixes
 from bayesdose.events.covariates import fill_gaps
 from bayesdose.events.ordering import clocks
@@ -27,6 +28,7 @@ class Questions:
     end: Ints
     hidden: Bools
     asked: Bools
+    readings: Readings
     forward: bool
 
     def __len__(self) -> int:
@@ -48,12 +50,12 @@ class Copies:
     tables: tuple[Events, ...]
     asked: Ints
     original: Ints
-    observed: Floats
+    observed: Readings
 
 
 def scorable(events: Events, output: int) -> Bools:
-    """A censored level informs later forecasts, but has no value to compare one with."""
-    return np.asarray(~np.isnan(events.value) & (events.censor == 0) & (events.output == output))
+    """Censored levels count too: leaving them out would select levels by their outcome."""
+    return np.asarray(~np.isnan(events.value) & (events.output == output))
 
 
 def in_turn(events: Events, output: int) -> Questions:
@@ -70,21 +72,22 @@ def in_turn(events: Events, output: int) -> Questions:
     observed = rows[events.evid == Evid.OBSERVATION]
     first = observed[np.searchsorted(group[observed], groups)]
     end = np.searchsorted(group, groups, side="right")
-    return Questions(events.subject[first], first, end, passive, asked, forward=True)
+    subjects = events.subject[first]
+    return Questions(subjects, first, end, passive, asked, Readings.of(events), forward=True)
 
 
 def by_design(events: Events, output: int, times: Sequence[float]) -> Questions:
     """Reveal each subject's levels nearest these times, and ask for all their others."""
     hidden = np.ones(len(events.time), dtype=bool)
-    own = ~np.isnan(events.value) & (events.output == output)
+    own = scorable(events, output)
     for time in times:
         rows = np.flatnonzero(own & hidden)
         rows = rows[np.lexsort((np.abs(events.time[rows] - time), events.subject[rows]))]
         hidden[rows[np.unique(events.subject[rows], return_index=True)[1]]] = False
-    asked = scorable(events, output) & hidden
+    asked = own & hidden
     subjects = np.unique(events.subject[asked])
     first, end = events.starts[subjects], events.starts[subjects + 1]
-    return Questions(subjects, first, end, hidden, asked, forward=False)
+    return Questions(subjects, first, end, hidden, asked, Readings.of(events), forward=False)
 
 
 def copies(questions: Questions, models: Sequence[Model], tables: Sequence[Events]) -> Copies:
@@ -99,7 +102,7 @@ def copies(questions: Questions, models: Sequence[Model], tables: Sequence[Event
         part = replace(part, covariates=covariates, findings=(), comments={}, origins={})
         known.append(hide_levels(part, later & questions.hidden[original]))
     asked = np.flatnonzero(later & questions.asked[original])
-    return Copies(tuple(known), asked, original[asked], parts[0].value[asked])
+    return Copies(tuple(known), asked, original[asked], questions.readings[original[asked]])
 
 
 def _as_known(model: Model, events: Events, later: Bools) -> Floats:

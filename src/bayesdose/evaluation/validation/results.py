@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bayesdose.evaluation.bootstrap import FEWEST_PATIENTS, Figure
-from bayesdose.evaluation.validation.forecasts import COLUMNS, STAGES, Plan, Problem
+from bayesdose.evaluation.validation.forecasts import COLUMNS, LEVEL_COLUMNS, STAGES, Plan, Problem
 from bayesdose.evaluation.validation.groups import Grouping
 from bayesdose.evaluation.validation.scores import Reliability, Scorer, Scores
 from bayesdose.events.table import Events
@@ -19,7 +19,10 @@ from bayesdose.plain import plain
 # Forecasts from this many levels or more are scored together.
 _MANY_LEVELS = 5
 _NAMED = 10
-FORECAST_HEADER = ("id", "row", "time", "observed", "levels_known", "model", "prior_strength")
+FORECAST_HEADER = (
+    *("id", "row", "time", "observed", "censor"),
+    *("levels_known", "model", "prior_strength"),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,7 +84,7 @@ class BackTest:
 
     @property
     def answered(self) -> bool:
-        return len(self.scorer.observed) > 0
+        return len(self.scorer.subject) > 0
 
     @property
     def unit(self) -> str:
@@ -112,14 +115,15 @@ class BackTest:
     def forecast_rows(self) -> tuple[list[str], Iterator[list[Any]]]:
         """Return a header, and a row for each level and method."""
         events, forecasts = self.events, self.scorer.forecasts
-        columns = COLUMNS if self.plan.target else COLUMNS[:-1]
+        columns = COLUMNS if self.plan.target else LEVEL_COLUMNS
 
         def rows() -> Iterator[list[Any]]:
             for row, known, values in zip(
                 forecasts.row.tolist(), forecasts.known.tolist(), forecasts.values, strict=True
             ):
                 level = [events.ids[events.subject[row]], int(events.source_row[row])]
-                level += [float(events.time[row]), float(events.value[row]), known]
+                level += [float(events.time[row]), float(events.value[row])]
+                level += [int(events.censor[row]), known]
                 for method, own in zip(self.plan.methods, values, strict=True):
                     yield [*level, *method, *own[:, : len(columns)].ravel().tolist()]
 
@@ -154,7 +158,7 @@ class BackTest:
             a_posteriori=scorer.scores(index, 1),
             crps_change={n: scorer.crps_change(index, 0, s, scorer.levels(s)) for s, n in stages},
             coverage={name: scorer.coverage(index, stage) for stage, name in stages},
-            attainment={n: scorer.attainment(index, s, target) for s, n in stages if target},
+            attainment={n: scorer.attainment(index, s) for s, n in stages if target},
             by_levels={
                 f"{n}{'+' * (n == _MANY_LEVELS)}": scorer.scores(index, min(n, 1), known == n)
                 for n in np.unique(known).tolist()

@@ -10,6 +10,7 @@ import numpy as np
 from bayesdose.arrays import Bools, Floats, Ints
 from bayesdose.errors import InputError
 from bayesdose.evaluation.bootstrap import Figure, Resampling, figure
+from bayesdose.evaluation.readings import Readings
 from bayesdose.evaluation.validation.forecasts import Forecasts
 
 METRICS = (
@@ -64,11 +65,14 @@ class Reliability:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Scorer:
-    """`subject` and `observed` have an entry for each level of `forecasts`."""
+    """`subject` and `observed` have an entry for each level of `forecasts`.
+
+    A forecast is scored as the assay would report it, so one beyond a limit counts as that limit.
+    """
 
     forecasts: Forecasts
     subject: Ints
-    observed: Floats
+    observed: Readings
     tolerance: Tolerance
     seed: int
 
@@ -84,15 +88,17 @@ class Scorer:
             self.forecasts.column(name, method, stage)[chosen]
             for name in ("forecast", "pit", "crps")
         )
-        observed, mean = self.observed[chosen], self._resampling(chosen).mean
-        error = forecast - observed
+        readings, mean = self.observed[chosen], self._resampling(chosen).mean
+        observed = readings.value
+        error = readings.reported(forecast) - observed
         relative = error / np.where(observed > 0, observed, np.nan)
         allowed = np.maximum(self.tolerance.relative * np.abs(observed), self.tolerance.absolute)
         replicates = (
             *(mean(error), mean(np.abs(error)), np.sqrt(mean(error**2))),
             *(mean(relative), mean(np.abs(relative)), np.sqrt(mean(relative**2))),
             mean(np.abs(error) <= allowed),
-            *(mean(_covered(pit, 0.5)), mean(_covered(pit, 0.9)), mean(crps)),
+            *(mean(_covered(readings, pit, nominal)) for nominal in (0.5, 0.9)),
+            mean(crps),
         )
         figures = dict(zip(METRICS, map(figure, replicates), strict=True))
         return Scores(int(chosen.sum()), len(np.unique(self.subject[chosen])), figures)
@@ -110,16 +116,14 @@ class Scorer:
         """Return how often each central interval held the level."""
         if not (chosen := self.levels(stage)).any():
             return []
-        pit, mean = (
-            self.forecasts.column("pit", method, stage)[chosen],
-            self._resampling(chosen).mean,
-        )
-        return [Reliability(p, figure(mean(_covered(pit, p))), len(pit)) for p in NOMINAL]
+        pit = self.forecasts.column("pit", method, stage)[chosen]
+        readings, mean = self.observed[chosen], self._resampling(chosen).mean
+        return [Reliability(p, figure(mean(_covered(readings, pit, p))), len(pit)) for p in NOMINAL]
 
-    def attainment(self, method: int, stage: int, target: tuple[float, float]) -> list[Reliability]:
+    def attainment(self, method: int, stage: int) -> list[Reliability]:
         """Return how often the level was in the target range, by the chance stated for that."""
         chosen = self.levels(stage)
-        within = (target[0] <= self.observed) & (self.observed <= target[1])
+        within = self.forecasts.column("in_target", method, stage)
         stated = self.forecasts.column("p_target", method, stage)
         return reliability(stated[chosen], within[chosen], self.subject[chosen], self.seed)
 
@@ -142,5 +146,7 @@ def reliability(
     ]
 
 
-def _covered(pit: Floats, nominal: float) -> Bools:
-    return np.abs(pit - 0.5) <= nominal / 2
+def _covered(readings: Readings, pit: Floats, nominal: float) -> Floats:
+    """A censored level counts by its chance of being inside the interval."""
+    censored = readings.chance_between(pit, 0.5 - nominal / 2, 0.5 + nominal / 2)
+    return np.where(readings.censor == 0, np.abs(pit - 0.5) <= nominal / 2, censored)
