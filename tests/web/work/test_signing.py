@@ -7,8 +7,9 @@ import pytest
 
 from bayesdose.clinical.advice.advise import advise
 from bayesdose.clinical.record_building import build_record
+from bayesdose.web.errors import ConflictError
 from bayesdose.web.store import orders, tables
-from bayesdose.web.work import signing
+from bayesdose.web.work import advising, records, signing
 from tests.web.helpers import ago, on_both, patient_file
 
 TYPED = {"cl_l_per_h": 4, "v_l": 50, "cv_cl": 0.3, "cv_v": 0.2, "proportional_error": 0.15}
@@ -98,6 +99,79 @@ def test_advice_that_no_longer_holds_cannot_be_signed(
         later = tables.now() + timedelta(minutes=31)
         monkeypatch.setattr(tables, "now", lambda: later)
     assert pharmacist.post(f"/api{patient}/orders", json=seen).status_code == 409
+
+
+def stale_marks(person):
+    """What the worklist, the API and the pages each say of the first patient's first order."""
+    return {
+        "stale advice" in person.get("/api/patients").json()["patients"][0]["overview"]["flags"],
+        person.get("/api/patients/1").json()["advice_is_stale"],
+        person.get("/api/orders/1").json()["stale"],
+        *(
+            "Stale" in person.get(p).text
+            for p in ("/patients/1", "/patients/1/history", "/orders/1")
+        ),
+    }
+
+
+def shipped(person, shelf, name):
+    return person.get(f"/api/library/{shelf}/{name}").json()["text"]
+
+
+def save(person, shelf, text, revision=0):
+    response = person.post(f"/api/library/{shelf}", json={"text": text, "revision": revision})
+    assert response.status_code == 201, response.text
+
+
+@on_both
+def test_advice_is_stale_while_its_protocol_differs(administrator, patient):
+    administrator.sign(1)
+    text = shipped(administrator, "protocols", "vancomycin-adult")
+    save(administrator, "protocols", text)
+    save(administrator, "protocols", shipped(administrator, "protocols", "vancomycin-trough") + "#")
+    assert stale_marks(administrator) == {False}
+    save(administrator, "protocols", text.replace("4500", "3000"), revision=1)
+    assert stale_marks(administrator) == {True}
+    assert "The protocol has changed" in administrator.get("/orders/1").text
+    administrator.delete("/api/library/protocols/vancomycin-adult?revision=2")
+    assert stale_marks(administrator) == {False}
+
+
+@pytest.mark.parametrize("event", ["revised", "retired", "revised while discharged"])
+def test_advice_is_stale_once_a_ticked_model_changes(administrator, patient, event):
+    name = "vancomycin-goti-2018"
+    text = shipped(administrator, "models", name).replace(name, "ours")
+    save(administrator, "models", text)
+    prior = {"models": ["ours", name]}
+    administrator.put(f"/api{patient}/prior", json={"version": 1, "prior": prior})
+    administrator.sign(1)
+    assert stale_marks(administrator) == {False}
+    if "discharged" in event:
+        administrator.put(f"/api{patient}/status", json={"version": 3, "discharged": True})
+    if event == "retired":
+        administrator.delete("/api/library/models/ours?revision=1")
+    else:
+        save(administrator, "models", text + "# Refitted", revision=1)
+    if "discharged" in event:
+        administrator.put(f"/api{patient}/status", json={"version": 4, "discharged": False})
+    assert stale_marks(administrator) == {True}
+
+
+def test_a_protocol_saved_during_signing_stops_it(database, administrator, patient):
+    chart = records.peek(database, 1)
+    inputs = advising.inputs_now(database, chart)
+    save(administrator, "protocols", inputs.protocol.replace("4500", "3000"))
+    with pytest.raises(ConflictError, match="protocol has changed"):
+        signing.sign(
+            database, administrator.caller, chart, 1, inputs, None, reason="", beyond_limits=False
+        )
+    assert records.peek(database, 1) == chart
+
+
+def test_a_superseded_order_is_stale_to_the_api(pharmacist, patient):
+    pharmacist.sign(1)
+    assert not pharmacist.sign(1, regimen={"rank": 2}, reason="x").json()["stale"]
+    assert pharmacist.get("/api/orders/1").json()["stale"]
 
 
 def test_declined_advice_signs_no_regimen_but_can_be_noted(pharmacist):

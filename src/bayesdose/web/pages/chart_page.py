@@ -9,7 +9,7 @@ from bayesdose.web.errors import ConflictError
 from bayesdose.web.pages import forms
 from bayesdose.web.responses import page
 from bayesdose.web.store.patients import Chart
-from bayesdose.web.work import entries, records
+from bayesdose.web.work import entries, records, staleness
 
 
 def viewed(request: Request, patient_id: int, what: str) -> Chart:
@@ -38,6 +38,7 @@ def chart_page(
         zone=details["timezone"],
         home=f"/patients/{chart.id}",
         writable=request.state.caller.account.is_at_least("pharmacist") and not chart.discharged,
+        stale=staleness.cause_now(request.app.state.database, chart),
         meanwhile=[entry for entry in chart.history if entry.version > seen > 0],
         **values,
     )

@@ -12,7 +12,7 @@ from bayesdose.web.pages import forms
 from bayesdose.web.pages.worklist import Upload
 from bayesdose.web.responses import page, redirect
 from bayesdose.web.store import documents
-from bayesdose.web.work import library
+from bayesdose.web.work import library, revising
 
 viewer, administrator = router("viewer"), router("administrator")
 ROUTERS = (viewer, administrator)
@@ -47,7 +47,7 @@ def add_model(
         text = library.relabelled(
             decode(upload, "Model file"), **forms.filled(typed, ("name", "drug"))
         )
-        saved = library.save(database, caller, "model", text, seen_revision=0)
+        saved = revising.save(database, caller, "model", text, seen_revision=0)
     except ConflictError as error:
         taken = ConflictError(
             error.where, "the name is in use", "Give another, or retire that model"
@@ -60,7 +60,7 @@ def add_model(
 
 @administrator.post("/models/{name}/retire")
 def retire_model(database: Db, caller: Who, name: str, typed: Typed) -> Response:
-    library.retire(database, caller, "model", name, forms.version(typed))
+    revising.retire(database, caller, "model", name, forms.version(typed))
     return redirect("/models")
 
 
@@ -104,7 +104,7 @@ def save_protocol(request: Request, database: Db, caller: Who, name: str, typed:
             raise InputError(
                 "Protocol", f"{renamed} is the name of another", "Edit that one instead"
             )
-        saved = library.save(
+        saved = revising.save(
             database, caller, "protocol", text, forms.version(typed) * (renamed == name)
         )
     except BayesdoseError as error:
@@ -114,5 +114,5 @@ def save_protocol(request: Request, database: Db, caller: Who, name: str, typed:
 
 @administrator.post("/protocols/{name}/retire")
 def retire_protocol(database: Db, caller: Who, name: str, typed: Typed) -> Response:
-    library.retire(database, caller, "protocol", name, forms.version(typed))
+    revising.retire(database, caller, "protocol", name, forms.version(typed))
     return redirect("/protocols")

@@ -14,7 +14,7 @@ from bayesdose.web.access import Db, Id, Who
 from bayesdose.web.rest.common import Body, Text, Version, api_router
 from bayesdose.web.store import audit
 from bayesdose.web.store.orders import Order
-from bayesdose.web.work import advising, records, signing
+from bayesdose.web.work import advising, records, signing, staleness
 from bayesdose.web.work.advising import Choice, ScheduleRequest
 from bayesdose.web.work.priors import PriorChoice
 
@@ -60,6 +60,8 @@ class PatientAdvice:
 
 @dataclass
 class SignedOrder:
+    """It is `stale` once its record, protocol or model changes, or a later order is signed."""
+
     order: Order
     stale: bool
 
@@ -133,7 +135,8 @@ def sign(database: Db, caller: Who, patient_id: Id, body: NewOrder) -> SignedOrd
 def show_order(database: Db, caller: Who, order_id: Id) -> SignedOrder:
     """A signed order, with its inputs, model text, protocol, seed, version, result and note."""
     order, chart = signing.view(database, caller, order_id)
-    return SignedOrder(order, chart.is_stale(order.version))
+    superseded = order.id != chart.signatures[-1].id
+    return SignedOrder(order, superseded or bool(staleness.cause_now(database, chart)))
 
 
 @viewer.post("/orders/{order_id}/replay")

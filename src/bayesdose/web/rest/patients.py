@@ -17,7 +17,7 @@ from bayesdose.web.rest.common import Body, Text, Version, api_router
 from bayesdose.web.store.database import Database
 from bayesdose.web.store.patients import Chart, Entry, Signature
 from bayesdose.web.store.worklist import Group, Worklist
-from bayesdose.web.work import imports, priors, records, triage
+from bayesdose.web.work import imports, priors, records, staleness, triage
 from bayesdose.web.work.entries import LIST_KINDS
 from bayesdose.web.work.priors import PriorChoice
 
@@ -94,7 +94,7 @@ class Preview:
     findings: list[Finding]
 
 
-def _patient(chart: Chart, findings: tuple[Finding, ...] = ()) -> Patient:
+def _patient(database: Database, chart: Chart, findings: tuple[Finding, ...] = ()) -> Patient:
     return Patient(
         chart.id,
         chart.version,
@@ -103,13 +103,13 @@ def _patient(chart: Chart, findings: tuple[Finding, ...] = ()) -> Patient:
         priors.chosen(chart),
         triage.in_time([entry for kind in LIST_KINDS for entry in chart.of_kind(kind)]),
         list(chart.signatures),
-        chart.signed is not None and chart.is_stale(chart.signed.version),
+        bool(staleness.cause_now(database, chart)),
         list(dict.fromkeys((*findings, *check_record(records.record(chart))))),
     )
 
 
 def _after(database: Database, patient_id: int, findings: tuple[Finding, ...] = ()) -> Patient:
-    return _patient(records.peek(database, patient_id), findings)
+    return _patient(database, records.peek(database, patient_id), findings)
 
 
 @viewer.get("/patients")
@@ -133,13 +133,13 @@ def add_patient(database: Db, caller: Who, body: NewPatient) -> Patient:
         chart = records.admit(
             connection, caller, body.record.model_dump(exclude_defaults=True), body.location
         )
-    return _patient(chart)
+    return _patient(database, chart)
 
 
 @viewer.get("/patients/{patient_id}")
 def show_patient(database: Db, caller: Who, patient_id: Id) -> Patient:
     """A chart as it stands."""
-    return _patient(records.view(database, caller, patient_id, "record"))
+    return _patient(database, records.view(database, caller, patient_id, "record"))
 
 
 @viewer.get("/patients/{patient_id}/file")

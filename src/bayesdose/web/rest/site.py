@@ -11,7 +11,7 @@ from bayesdose.web.responses import download
 from bayesdose.web.rest.common import Body, api_router
 from bayesdose.web.store.documents import Kind
 from bayesdose.web.store.tables import LARGEST_ID
-from bayesdose.web.work import export, library
+from bayesdose.web.work import export, library, revising
 from bayesdose.web.work.library import Source
 
 viewer, administrator = api_router("viewer", "Site"), api_router("administrator", "Site")
@@ -49,7 +49,7 @@ def show_file(database: Db, shelf: Shelf, name: str) -> Source:
 @administrator.post("/library/{shelf}", status_code=201)
 def save_file(database: Db, caller: Who, shelf: Shelf, body: NewFile) -> Source:
     """Add or revise a model (from a fit, its model-with-draws.toml) or a protocol."""
-    return library.save(database, caller, shelf.kind, body.text, body.revision)
+    return revising.save(database, caller, shelf.kind, body.text, body.revision)
 
 
 @administrator.delete("/library/{shelf}/{name}", status_code=204)
@@ -61,7 +61,7 @@ def retire_file(
     revision: Annotated[int, Query(ge=0, le=LARGEST_ID)],
 ) -> None:
     """Stop using one of the site's files. Signed orders keep their own copies."""
-    library.retire(database, caller, shelf.kind, name, revision)
+    revising.retire(database, caller, shelf.kind, name, revision)
 
 
 @administrator.get(

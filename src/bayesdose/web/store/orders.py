@@ -53,6 +53,10 @@ def add(
     return int(connection.execute(insert(orders).returning(orders.c.id), row).scalar_one())
 
 
+def inputs(connection: Connection, order_id: int) -> Data:
+    return dict(connection.execute(select(orders.c.inputs).filter_by(id=order_id)).scalar_one())
+
+
 def get(connection: Connection, order_id: int) -> Order:
     columns = orders.c[
         "id", "patient_id", "version", "at", "software", "inputs", "plan", "result", "note"

@@ -6,9 +6,10 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any, Literal
 
-from sqlalchemy import Connection, bindparam, insert, select, update
+from sqlalchemy import Connection, bindparam, func, insert, select, update
 
 from bayesdose.web.errors import ConflictError, MissingError, missing
+from bayesdose.web.store.database import take_turns
 from bayesdose.web.store.logins import Caller
 from bayesdose.web.store.tables import Query, accounts, audit, entries, now, orders, patients
 
@@ -87,9 +88,6 @@ class Chart:
     def signed(self) -> Signature | None:
         return self.signatures[-1] if self.signatures else None
 
-    def is_stale(self, signed_version: int) -> bool:
-        return self.history[-1].version > signed_version
-
 
 _HEAD = select(patients.c.version, patients.c.discharged).where(patients.c.id == bindparam("id"))
 _HISTORY = (
@@ -125,6 +123,16 @@ def on_drug(connection: Connection, drug: str) -> list[int]:
     return list(connection.execute(select(patients.c.id).filter_by(drug=drug)).scalars())
 
 
+def resting_on_an_order(connection: Connection) -> list[int]:
+    """Return the open charts that have no entry later than their last order."""
+    signed, entered = (
+        select(func.max(table.c.version)).filter_by(patient_id=patients.c.id).scalar_subquery()
+        for table in (orders, entries)
+    )
+    query = select(patients.c.id).where(~patients.c.discharged, signed > entered)
+    return list(connection.execute(query).scalars())
+
+
 def create(connection: Connection) -> int:
     """Start an empty chart. The same transaction gives it entries and its worklist row."""
     blank = dict.fromkeys(("identifier", "name", "drug", "search_text"), "")
@@ -141,6 +149,8 @@ def create(connection: Connection) -> int:
 
 def claim(connection: Connection, patient_id: int, seen_version: int) -> int:
     """Take the chart's next version, if the caller has seen the present one."""
+    # Before the row is locked: saving a protocol takes its turn and then updates charts' rows.
+    take_turns(connection)
     statement = update(patients).filter_by(id=patient_id, version=seen_version)
     if connection.execute(statement.values(version=seen_version + 1)).rowcount:
         return seen_version + 1

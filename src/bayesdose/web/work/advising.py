@@ -27,6 +27,7 @@ from bayesdose.web.work.priors import PriorChoice
 
 # After this the times in an advice are too old to act on.
 FRESH_MINUTES = 30
+LOOK_AGAIN = "Look at the advice as it stands now"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,12 +75,13 @@ def inputs_seen(database: Database, chart: Chart, as_of: datetime, basis: str) -
     with database.read() as connection:
         if as_of < chart.history[-1].at.replace(microsecond=0):
             raise patients.conflict(connection, chart.id)
-        again = "Look at the advice as it stands now"
         if not timedelta() <= records.present() - as_of <= timedelta(minutes=FRESH_MINUTES):
-            raise ConflictError("Advice", f"it is more than {FRESH_MINUTES} minutes old", again)
+            raise ConflictError(
+                "Advice", f"it is more than {FRESH_MINUTES} minutes old", LOOK_AGAIN
+            )
         inputs = inputs_of(connection, records.document(chart, as_of), priors.chosen(chart))
     if inputs.basis != basis:
-        raise ConflictError("Advice", "its record, model or protocol has changed", again)
+        raise ConflictError("Advice", "its record, model or protocol has changed", LOOK_AGAIN)
     return inputs
 
 

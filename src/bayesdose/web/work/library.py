@@ -3,7 +3,6 @@
 A name from a request is only ever looked up here. It is never taken for a path.
 """
 
-import re
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -11,16 +10,14 @@ from sqlalchemy import Connection
 
 from bayesdose.clinical.protocol import Protocol
 from bayesdose.clinical.protocol_file import load_protocol, parse_protocol, protocol_names
-from bayesdose.errors import InputError, suggest
+from bayesdose.errors import suggest
 from bayesdose.model.definition import Model
 from bayesdose.model.library import library_names, library_text
 from bayesdose.model.loading import parse_model
 from bayesdose.model.writing import to_toml
 from bayesdose.web.errors import MissingError
 from bayesdose.web.store import documents
-from bayesdose.web.store.database import Database
 from bayesdose.web.store.documents import Kind
-from bayesdose.web.store.logins import Caller
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +39,7 @@ def protocol_of(text: str) -> Protocol:
     return parse_protocol(text)
 
 
-def _read(kind: Kind, text: str) -> Model | Protocol:
+def read(kind: Kind, text: str) -> Model | Protocol:
     return model_of(text) if kind == "model" else protocol_of(text)
 
 
@@ -79,34 +76,9 @@ def names(connection: Connection, kind: Kind) -> list[str]:
 
 def sources(connection: Connection, kind: Kind, drug: str | None = None) -> list[Source]:
     found = [source(connection, kind, name) for name in names(connection, kind)]
-    return [each for each in found if drug is None or _read(kind, each.text).drug == drug]
+    return [each for each in found if drug is None or read(kind, each.text).drug == drug]
 
 
 def drugs(connection: Connection) -> list[str]:
     """Those that have a protocol, without which there is no advice."""
     return sorted({protocol_of(each.text).drug for each in sources(connection, "protocol")})
-
-
-def save(database: Database, caller: Caller, kind: Kind, text: str, seen_revision: int) -> Source:
-    """Check a file and store it under the name that it states."""
-    value = _read(kind, text)
-    where = f"The {kind} {value.name[:80]!r}"
-    if not re.fullmatch(r"[a-z0-9][a-z0-9._-]{0,79}", value.name):
-        raise InputError(
-            where, "the name cannot be used", "Use lower-case letters, digits and hyphens"
-        )
-    if not value.drug:
-        raise InputError(where, "it names no drug", 'Add a line such as drug = "vancomycin"')
-    if kind == "model" and value.name in library_names():
-        raise InputError(where, "the library has a model of this name", "Give yours another")
-    with database.write() as connection:
-        revision = documents.revise(connection, caller, kind, value.name, text, seen_revision)
-    return Source(value.name, revision, text)
-
-
-def retire(database: Database, caller: Caller, kind: Kind, name: str, seen_revision: int) -> None:
-    """Stop using the site's file. A shipped protocol of its name then applies again."""
-    with database.write() as connection:
-        if not source(connection, kind, name).revision:
-            raise InputError(f"The {kind} {name!r}", "it comes with the package", "Leave it")
-        documents.revise(connection, caller, kind, name, None, seen_revision)

@@ -17,7 +17,7 @@ from bayesdose.web.store.database import Database
 from bayesdose.web.store.logins import Caller
 from bayesdose.web.store.orders import Order
 from bayesdose.web.store.patients import Chart
-from bayesdose.web.work import advising, records
+from bayesdose.web.work import advising, records, staleness
 from bayesdose.web.work.advising import Choice, Inputs
 
 # Another processor rounds differently in the last digits; no dose depends on the sixth.
@@ -100,7 +100,9 @@ def sign(
             connection, caller, chart.id, version, inputs=kept, plan=plan, result=result, note=note
         )
         audit.log(connection, caller, "sign order", chart.id, f"order {order_id}")
-        records.refresh(connection, chart.id)
+        # A protocol or model may have been saved while the advice was being computed.
+        if cause := staleness.cause(connection, records.refresh(connection, chart.id)):
+            raise ConflictError("Advice", cause, advising.LOOK_AGAIN)
     return order_id
 
 

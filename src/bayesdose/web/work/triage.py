@@ -1,5 +1,6 @@
 """How urgent a chart is, and what the worklist says of it."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 from sqlalchemy import Connection
@@ -9,8 +10,9 @@ from bayesdose.clinical.record import HOUR, Record
 from bayesdose.web.store import audit, worklist
 from bayesdose.web.store.database import Database
 from bayesdose.web.store.logins import Caller
-from bayesdose.web.store.patients import Chart, Data, Entry
+from bayesdose.web.store.patients import Chart, Data, Entry, Signature
 from bayesdose.web.store.worklist import Flag, Group, Worklist
+from bayesdose.web.work import staleness
 
 
 def post(connection: Connection, chart: Chart, details: Data, record: Record) -> None:
@@ -18,10 +20,11 @@ def post(connection: Connection, chart: Chart, details: Data, record: Record) ->
     unreviewed = [e for e in chart.history if signed is None or e.version > signed.version]
     new_levels = [e for e in unreviewed if e.kind == "levels" and e.id in chart.entries]
     labs = chart.of_kind("labs")
-    reasons: dict[Flag, list[Entry]] = {
+    outdated = [signed] if signed and staleness.cause(connection, chart) else []
+    reasons: dict[Flag, Sequence[Entry | Signature]] = {
         "new level": new_levels,
         "rising creatinine": labs[-1:] if trend and trend.rising else [],
-        "stale advice" if signed else "no advice": unreviewed,
+        "stale advice" if signed else "no advice": unreviewed or outdated,
     }
     flags = [flag for flag, causes in reasons.items() if causes]
     times = due(chart, record)
