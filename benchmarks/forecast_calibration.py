@@ -12,7 +12,8 @@ import numpy as np
 from bayesdose import load_model, read_events, validate
 from bayesdose.clinical.protocol_file import load_protocol
 from bayesdose.dosing.outlook import Outlook
-from bayesdose.dosing.ranking import centiles, score
+from bayesdose.dosing.panel import centiles
+from bayesdose.dosing.ranking import score
 from bayesdose.dosing.targets import AUC24
 from bayesdose.engine.simulator import Simulator
 from bayesdose.evaluation.bootstrap import Figure, Resampling, figure

@@ -6,26 +6,31 @@ Callers work in mg, hours and their own unit of concentration; `Scales` converts
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from enum import IntEnum
 from functools import cached_property
 from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 
 from bayesdose.arrays import Floats, Ints
-from bayesdose.dosing.regimens import Administration, Regimen
+from bayesdose.dosing.regimens import DAY_H, Administration, Regimen
 from bayesdose.engine.simulator import Simulator
 from bayesdose.engine.status import NO_STEADY_STATE, OK
-from bayesdose.engine.structure import is_proportional
+from bayesdose.engine.structure import is_proportional, names_behind, route_expressions
 from bayesdose.events.build import Dose, Level, Mark, Row, append, copies, make_events, select
 from bayesdose.events.table import MODELLED_DURATION, MODELLED_RATE, Events, Evid, is_dose
 from bayesdose.individual.posterior import Posterior
 from bayesdose.individual.weights import resample
+from bayesdose.model.definition import Model
 
 # A few draws in the far tail may defeat the solver. They count as above every limit.
 TOLERATED_FAILURES = 0.01
 # Of areas and peaks: far finer than the draws can resolve.
 ACCURACY = 1e-4
 ODE_TOLERANCE = 1e-6
+# How far past now a response is known.
+HORIZON_H = 1e5
+_ROUNDING_H = 1e-9
 _BANDS = 48
 
 Time = TypeVar("Time", float, Floats)
@@ -64,6 +69,28 @@ class Probe(NamedTuple):
     threshold: float = 0.0
 
 
+class Response(IntEnum):
+    """The level from now on after one input alone."""
+
+    # The doses that were given.
+    WASHOUT = 0
+    # 1 mg now.
+    BOLUS = 1
+    # 1 mg/h from now on.
+    INFUSION = 2
+    # 1 mg a day, for a day at steady state.
+    STEADY = 3
+
+
+@dataclass(eq=False)
+class _Shared:
+    """What does not depend on the draws, and so is worked out once for every thinning of them."""
+
+    events: Events | None = None
+    superposes: bool | None = None
+    responses: Simulator | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Member:
     """Draws of a patient whose history ends at `now_h`.
@@ -75,6 +102,7 @@ class Member:
     now_h: float
     scales: Scales = field(default_factory=Scales)
     changes: tuple[tuple[float, Mapping[str, float]], ...] = ()
+    _shared: _Shared = field(default_factory=_Shared, init=False, repr=False)
 
     @property
     def size(self) -> int:
@@ -88,9 +116,9 @@ class Member:
         order = np.argsort(keys[0]) if len(keys) else np.arange(self.size)
         if len(keys) > 1:
             weights = self.posterior.weights[order]
-            band = ((np.cumsum(weights) - weights) * _BANDS).astype(np.int16)
+            band = ((weights.cumsum() - weights) * _BANDS).astype(np.uint8)
             # Up the second key in one band and down it in the next, so that the order never jumps.
-            inner = np.argsort(np.where(band % 2, -1, 1) * keys[1][order])
+            inner = np.argsort((1.0 - 2.0 * (band & 1)) * keys[1][order])
             order = order[inner[np.argsort(band[inner], kind="stable")]]
         return self._taking(order, self.posterior.weights[order])
 
@@ -103,23 +131,27 @@ class Member:
         new = replace(
             old,
             weights=weights,
-            effects=old.effects[draws],
+            effects=old.effects.take(draws, axis=0),
             powers=old.powers[draws],
             population_draw=None if old.population_draw is None else old.population_draw[draws],
         )
-        return replace(self, posterior=new)
+        taken = Member(new, self.now_h, self.scales, self.changes)
+        object.__setattr__(taken, "_shared", self._shared)
+        return taken
 
-    @cached_property
+    @property
     def events(self) -> Events:
         """The history, then a new occasion from now on, whose effects are drawn afresh."""
-        posterior = self.posterior
-        events = select(posterior.events, posterior.subject)
-        foreseen = {name for _, covariates in self.changes for name in covariates}
-        occasion = {k: v for k, v in posterior.next_occasion().items() if k not in foreseen}
-        for time_h, covariates in ((self.now_h, occasion), *self.changes):
-            if covariates:
-                events = append(events, posterior.model, [Mark(self._time(time_h))], covariates)
-        return events
+        if self._shared.events is None:
+            posterior, events = self.posterior, self.posterior.events
+            events = select(events, posterior.subject) if len(events.ids) > 1 else events
+            foreseen = {name for _, covariates in self.changes for name in covariates}
+            occasion = {k: v for k, v in posterior.next_occasion().items() if k not in foreseen}
+            for time_h, covariates in ((self.now_h, occasion), *self.changes):
+                if covariates:
+                    events = append(events, posterior.model, [Mark(self._time(time_h))], covariates)
+            self._shared.events = events
+        return self._shared.events
 
     @cached_property
     def given(self) -> tuple[Administration, ...]:
@@ -138,6 +170,53 @@ class Member:
 
     def proportional(self, output: str | None) -> bool:
         return is_proportional(self.posterior.model, self.scales.reading(output).output)
+
+    @property
+    def superposes(self) -> bool:
+        """Whether every later dose adds the same curve, in proportion to its amount."""
+        if self._shared.superposes is None:
+            self._shared.superposes = (
+                _is_invariant(self.posterior.model, self.scales.concentration.output)
+                and not self.changes
+                and float(self.events.time[-1]) <= self._time(self.now_h + _ROUNDING_H)
+            )
+        return self._shared.superposes
+
+    def response(
+        self, response: Response, statistic: Literal["auc", "trough"], windows_h: Floats
+    ) -> Floats:
+        """Return (window, draw), for windows in hours after now. The member must superpose."""
+        if self._shared.responses is None:
+            self._shared.responses = self._responses()
+        simulator, (output, factor) = self._shared.responses, self.scales.concentration
+        found = simulator.exposure(
+            response,
+            *self.posterior.cases(simulator, response),
+            windows=self._time(self.now_h + windows_h),
+            output=output,
+            accuracy=ACCURACY,
+        )
+        if statistic == "auc":
+            factor *= self.scales.hours_per_unit
+        return _or_infinite(simulator, found.status, getattr(found, statistic).T * factor)
+
+    def _responses(self) -> Simulator:
+        """Make each Response a subject. All but the washout keep only their own dose and end."""
+        model, route = self.posterior.model, self.scales.route
+        now, day = max(self._time(self.now_h), float(self.events.time[-1])), self._time(DAY_H)
+        rows: list[Row] = [
+            *[Dose(now, 0.0, route)] * 2,
+            Dose(now, 0.0, route, interval=day, steady_state=1),
+            Mark(now + day),
+            Mark(now + self._time(HORIZON_H + DAY_H)),
+        ]
+        events = append(self.events, model, rows)
+        doses = len(self.events.time) + np.arange(3)
+        mg, over_h = np.array([[1.0, 2 * HORIZON_H, 1.0], [0.0, 2 * HORIZON_H, DAY_H]])
+        keep = np.zeros((len(Response), len(events.time)), bool)
+        keep[Response.WASHOUT, : doses[0]] = keep[[1, 2, 3], doses] = True
+        keep[: Response.STEADY, -1] = keep[Response.STEADY, -2] = True
+        return Simulator(model, copies(self._with_doses(events, doses, mg, over_h), keep))
 
     def steady(self, regimens: Sequence[Regimen], probes: Sequence[tuple[Probe, ...]]) -> Floats:
         """Return (regimen, probe, draw) at steady state, for a dose that starts at `now_h`."""
@@ -158,7 +237,18 @@ class Member:
         interval, time = events.interval.copy(), events.time.copy()
         interval[dose_rows] = self._time(intervals)
         time[dose_rows + 1] = self._time(self.now_h + intervals)
-        return self._probe(replace(events, interval=interval, time=time), probes)
+        # A window may run past a subject's last row, so those to the end of an interval are alike.
+        last_h = self.now_h + float(intervals.max())
+        alike = [
+            tuple(
+                Probe(statistic, from_h, last_h if to_h >= end_h else to_h, 1.0, output, threshold)
+                for statistic, from_h, to_h, _, output, threshold in asked
+            )
+            for asked, end_h in zip(probes, (self.now_h + intervals).tolist(), strict=True)
+        ]
+        found = self._probe(replace(events, interval=interval, time=time), alike)
+        found *= np.array([[[probe.factor] for probe in asked] for asked in probes])
+        return found
 
     def planned(
         self, plans: Sequence[Sequence[Administration]], probes: Sequence[tuple[Probe, ...]]
@@ -231,7 +321,7 @@ class Member:
 
     def _read(
         self, simulator: Simulator, cases: tuple[Ints, Floats, Floats], probes: list[Probe]
-    ) -> list[Floats]:
+    ) -> Floats:
         index, factor = self.scales.reading(probes[0].output)
         unit_h = self.scales.hours_per_unit
         windows = list(dict.fromkeys((probe.from_h, probe.to_h) for probe in probes))
@@ -243,7 +333,6 @@ class Member:
             accuracy=ACCURACY,
             thresholds=tuple(threshold / factor for threshold in thresholds),
         )
-        _check(simulator, found.status)
         results = []
         for probe in probes:
             values = getattr(found, probe.statistic)[:, windows.index((probe.from_h, probe.to_h))]
@@ -251,8 +340,8 @@ class Member:
                 values = values[:, thresholds.index(probe.threshold)] * unit_h
             else:
                 values = values * (factor * unit_h if probe.statistic == "auc" else factor)
-            results.append(np.where(found.status == OK, values * probe.factor, np.inf))
-        return results
+            results.append(values * probe.factor)
+        return _or_infinite(simulator, found.status, np.array(results))
 
 
 class Levels(NamedTuple):
@@ -270,6 +359,24 @@ def _numbered(times_h: Iterable[float]) -> Iterator[tuple[float, int]]:
     for time_h in times_h:
         seen[time_h] = seen.get(time_h, 0) + 1
         yield time_h, seen[time_h]
+
+
+def _is_invariant(model: Model, output: int) -> bool:
+    """Whether the output is linear in doses, solved exactly, and blind to the clock."""
+    used = [*model.kinetics.values(), *route_expressions(model), model.outputs[output].value]
+    return (
+        not (model.odes or model.initial)
+        and is_proportional(model, output)
+        and "t" not in names_behind(model, used)
+    )
+
+
+def _or_infinite(simulator: Simulator, status: Ints, values: Floats) -> Floats:
+    """Put the cases that have no result, on the last axis, above every limit."""
+    if status.any():
+        _check(simulator, status)
+        values[..., status != OK] = np.inf
+    return values
 
 
 def _check(simulator: Simulator, status: Ints) -> None:

@@ -8,8 +8,10 @@ from typing import Self, TypeVar
 import numpy as np
 
 from bayesdose.arrays import Floats, Ints
-from bayesdose.dosing.member import Member, Probe, Scales
+from bayesdose.dosing.member import HORIZON_H, Member, Probe, Response, Scales
+from bayesdose.dosing.panel import Panel
 from bayesdose.dosing.regimens import CONTINUOUS_H, DAY_H, Administration, Course, Regimen
+from bayesdose.dosing.superposition import Sums
 from bayesdose.dosing.targets import AUC24, Measure
 from bayesdose.individual.averaging import Average
 from bayesdose.individual.posterior import Posterior
@@ -25,6 +27,7 @@ _BATCH = 200_000
 
 Item = TypeVar("Item")
 Exposures = dict[Measure, Floats]
+Panels = dict[Measure, Panel]
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +79,7 @@ class Outlook:
         members = tuple(member.thinned(count) for member, count, _ in parts)
         return replace(self, members=members), np.concatenate(places)
 
-    @property
+    @cached_property
     def size(self) -> int:
         return sum(member.size for member in self.members)
 
@@ -88,7 +91,7 @@ class Outlook:
     def now_h(self) -> float:
         return self.members[0].now_h
 
-    @property
+    @cached_property
     def given(self) -> tuple[Administration, ...]:
         return self.members[0].given
 
@@ -98,29 +101,36 @@ class Outlook:
         edges = np.cumsum([0, *(member.size for member in self.members)]).tolist()
         return [slice(*edges[i : i + 2]) for i in range(len(self.members))]
 
-    def part(self, values: Floats, span: slice) -> Floats:
-        """Return one of the `slices` of values from these draws, or from a thinning of them."""
-        share = len(values) / self.size
-        return values[round(span.start * share) : round(span.stop * share)]
+    def part(self, span: slice, size: int) -> slice:
+        """Return one of the `slices` as it lies in a thinning of these draws to `size`."""
+        return slice(round(span.start * size / self.size), round(span.stop * size / self.size))
 
     def due_h(self, interval_h: float) -> float:
         """Return when a dose is due: an interval after the last, or else as soon as can be."""
-        if not self.given:
-            return self.ready_h
-        last = self.given[-1]
-        free_h = max(self.ready_h, *(dose.time_h + dose.over_h for dose in self.given[-10:]))
-        return free_h if last.over_h >= CONTINUOUS_H else max(free_h, last.time_h + interval_h)
+        given, free_h = self.given, self._free_h
+        if not given or given[-1].over_h >= CONTINUOUS_H:
+            return free_h
+        return max(free_h, given[-1].time_h + interval_h)
+
+    @cached_property
+    def _free_h(self) -> float:
+        return max([self.ready_h, *(dose.time_h + dose.over_h for dose in self.given[-10:])])
 
     def usual_course(self, regimen: Regimen) -> Course:
         return Course(regimen, self.due_h(0.0 if regimen.continuous else regimen.interval_h))
 
     def exposures(self, regimens: Sequence[Regimen], measures: Sequence[Measure]) -> Exposures:
         """Return each measure as (regimen, draw): at steady state, or over the whole course."""
+        return {measure: panel.draws for measure, panel in self.panels(regimens, measures).items()}
+
+    def panels(self, regimens: Sequence[Regimen], measures: Sequence[Measure]) -> Panels:
+        """As `exposures`, without writing out the regimens that are multiples of one another."""
         steady = [measure for measure in measures if measure.kind != "cumulative_auc"]
         found = self._steady(regimens, steady) if steady else {}
         for measure in measures:
             if measure.kind == "cumulative_auc":
-                found[measure] = self.cumulative([*map(self.usual_course, regimens)], measure)
+                courses = [*map(self.usual_course, regimens)]
+                found[measure] = Panel.of(self.cumulative(courses, measure))
         return found
 
     def cumulative(self, courses: Sequence[Course], measure: Measure) -> Floats:
@@ -143,7 +153,15 @@ class Outlook:
         self, plans: Sequence[Sequence[Administration]], probes: Sequence[tuple[Probe, ...]]
     ) -> Floats:
         """Return (plan, probe, draw) for the history followed by each plan."""
-        return self._join(lambda member: _in_batches(member, member.planned, plans, probes))
+        draws = max((member.size for member in self.members if member.superposes), default=0)
+        sums = Sums.of(plans, probes, self.now_h, draws) if draws else None
+
+        def run(member: Member) -> Floats:
+            if sums and member.superposes:
+                return sums.over(member)
+            return _in_batches(member, member.planned, plans, probes)
+
+        return self._join(run)
 
     def next_auc24(self, courses: Sequence[Course]) -> Floats:
         """Return (course, draw): the AUC of the 24 hours from now."""
@@ -159,34 +177,46 @@ class Outlook:
 
     def levels(self, plan: Sequence[Administration], times_h: Floats) -> Floats:
         """Return the concentration as (time, draw)."""
+        later_h = times_h - self.now_h
+        washout = not plan and 0 <= later_h[0] <= later_h[-1] <= HORIZON_H
 
         def concentration(member: Member) -> Floats:
+            if washout and member.superposes:
+                instants_h = later_h[:, None] + (0.0, _INSTANT_H)
+                return member.response(Response.WASHOUT, "trough", instants_h)
             found = member.levels(plan, times_h)
             return found.value.T * found.factor
 
         return self._join(concentration)
 
-    def _steady(self, regimens: Sequence[Regimen], measures: Sequence[Measure]) -> Exposures:
-        scalable = all(measure.kind != "time_above" for measure in measures)
-        amounts = np.array([regimen.amount_mg for regimen in regimens])[:, None, None]
+    def _steady(self, regimens: Sequence[Regimen], measures: Sequence[Measure]) -> Panels:
+        scalable = all(measure.kind != "time_above" for measure in measures) and all(
+            member.proportional(output)
+            for output in {measure.output for measure in measures}
+            for member in self.members
+        )
+        daily = scalable and list(measures) == [AUC24]
+        # One simulation serves every amount that shares an interval and an infusion time.
+        keys = [
+            (1.0, DAY_H, 0.0)
+            if daily
+            else (1.0 if scalable else r.amount_mg, r.interval_h, r.over_h)
+            for r in regimens
+        ]
+        places = {key: place for place, key in enumerate(dict.fromkeys(keys))}
+        shapes = [Regimen(*key) for key in places]
+        probes = [tuple(_probe(m, shape, self.now_h) for m in measures) for shape in shapes]
 
-        def run(member: Member, chosen: Sequence[Regimen]) -> Floats:
-            probes = [tuple(_probe(m, r, self.now_h) for m in measures) for r in chosen]
-            return _in_batches(member, member.steady, chosen, probes)
+        def run(member: Member) -> Floats:
+            if daily and member.superposes:
+                return member.response(Response.STEADY, "auc", np.array([[0.0, DAY_H]]))[None]
+            return _in_batches(member, member.steady, shapes, probes)
 
-        def steady(member: Member) -> Floats:
-            if not (scalable and all(member.proportional(m.output) for m in measures)):
-                return run(member, regimens)
-            if list(measures) == [AUC24]:
-                daily_mg = np.array([regimen.daily_mg for regimen in regimens])[:, None, None]
-                return np.asarray(run(member, [Regimen(1.0, DAY_H)]) * daily_mg)
-            # One simulation serves every amount that shares an interval and an infusion time.
-            shapes: dict[Regimen, int] = {}
-            shape = [shapes.setdefault(replace(r, amount_mg=1.0), len(shapes)) for r in regimens]
-            return np.asarray(run(member, list(shapes))[shape] * amounts)
-
-        found = self._join(steady)
-        return {measure: found[:, column] for column, measure in enumerate(measures)}
+        found, shape = self._join(run), np.array([places[key] for key in keys])
+        factor = np.array(
+            [r.daily_mg if daily else r.amount_mg if scalable else 1.0 for r in regimens], float
+        )
+        return {m: Panel(found[:, column], shape, factor) for column, m in enumerate(measures)}
 
     def _join(self, compute: Callable[[Member], Floats]) -> Floats:
         return np.concatenate([compute(member) for member in self.members], axis=-1)

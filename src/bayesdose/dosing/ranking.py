@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesdose.arrays import Floats
-from bayesdose.dosing.outlook import Exposures, Outlook
+from bayesdose.arrays import Bools, Ints
+from bayesdose.dosing.outlook import Exposures, Outlook, Panels
+from bayesdose.dosing.panel import median as median
 from bayesdose.dosing.parameters import HALF_LIFE, parameters
 from bayesdose.dosing.regimens import Regimen
 from bayesdose.dosing.targets import AUC24, Criterion, Measure, Target
@@ -29,12 +30,22 @@ class Score:
     p_within: float
     p_below: float
     p_above: float
-    draws: Exposures
+    # The regimen's row in each panel, which it shares with those that were scored with it.
+    panels: Panels
+    row: int
     medians: dict[Measure, float]
     # Where the median passes a caution level.
     cautions: tuple[Criterion, ...]
     # How far the medians are from the target, which orders regimens that have no chance.
     distance: float
+
+    @property
+    def draws(self) -> Exposures:
+        return {measure: panel.row(self.row) for measure, panel in self.panels.items()}
+
+    @property
+    def summaries(self) -> dict[Measure, Summary]:
+        return {measure: panel.summaries[self.row] for measure, panel in self.panels.items()}
 
 
 def rank(
@@ -75,42 +86,44 @@ def score(
         and outlook.proportional
     ):
         # The AUC alone is nearly free, while each interval and infusion time has its own peak.
-        exposures = outlook.exposures(regimens, target.measures)
-        exposures |= outlook.thinned(_SHOWN_DRAWS).exposures(regimens, shown)
+        panels = outlook.panels(regimens, target.measures)
+        panels |= outlook.thinned(_SHOWN_DRAWS).panels(regimens, shown)
     else:
-        exposures = outlook.exposures(regimens, list(wanted))
-    return judge(regimens, exposures, target, cautions)
+        panels = outlook.panels(regimens, list(wanted))
+    return judge(regimens, panels, target, cautions)
 
 
 def judge(
-    regimens: Sequence[Regimen],
-    exposures: Exposures,
-    target: Target,
-    cautions: Sequence[Criterion] = (),
+    regimens: Sequence[Regimen], panels: Panels, target: Target, cautions: Sequence[Criterion] = ()
 ) -> list[Score]:
-    below, above = target.misses(exposures)
-    p_above, p_within = above.mean(axis=1).tolist(), (~(below | above)).mean(axis=1).tolist()
-    p_below = (below & ~above).mean(axis=1).tolist()
-    middles = {measure: median(draws) for measure, draws in exposures.items()}
-    distances = target.distance(middles).tolist()
-    scores = []
-    for row, regimen in enumerate(regimens):
-        medians = {measure: float(values[row]) for measure, values in middles.items()}
-        scores.append(
-            Score(
-                regimen=regimen,
-                p_within=p_within[row],
-                p_below=p_below[row],
-                p_above=p_above[row],
-                draws={measure: draws[row] for measure, draws in exposures.items()},
-                medians=medians,
-                cautions=tuple(
-                    c for c in cautions if not c.at_least <= medians[c.measure] <= c.at_most
-                ),
-                distance=distances[row],
-            )
+    below, above = target.misses({measure: panels[measure].draws for measure in target.measures})
+    size, over, missed = above.shape[1], _counts(above), _counts(below | above)
+    p_within, p_below, p_above = (np.array([size - missed, missed - over, over]) / size).tolist()
+    middles = {measure: panel.medians for measure, panel in panels.items()}
+    medians, distances = np.array([*middles.values()]).T.tolist(), target.distance(middles).tolist()
+    clear = [
+        ((c.at_least <= middles[c.measure]) & (middles[c.measure] <= c.at_most)).tolist()
+        for c in cautions
+    ]
+    return [
+        Score(
+            regimen=regimen,
+            p_within=p_within[row],
+            p_below=p_below[row],
+            p_above=p_above[row],
+            panels=panels,
+            row=row,
+            medians=dict(zip(middles, medians[row], strict=True)),
+            cautions=tuple([c for c, rows in zip(cautions, clear, strict=True) if not rows[row]]),
+            distance=distances[row],
         )
-    return scores
+        for row, regimen in enumerate(regimens)
+    ]
+
+
+def _counts(marked: Bools) -> Ints:
+    """Count each row, eight draws at a time."""
+    return np.asarray(np.bitwise_count(np.packbits(marked, axis=1)).sum(axis=1, dtype=np.int64))
 
 
 def order(
@@ -119,15 +132,15 @@ def order(
     half_life_h: float | None,
     current: Regimen | None = None,
 ) -> list[Score]:
-    by_daily_dose: dict[float, list[Score]] = defaultdict(list)
+    chances: dict[float, list[float]] = defaultdict(list)
     if target.daily_dose_decides:
         for each in scores:
-            by_daily_dose[round(each.regimen.daily_mg, 6)].append(each)
+            chances[round(each.regimen.daily_mg, 6)].append(each.p_within)
 
     def key(each: Score) -> tuple[float, ...]:
         daily_mg, interval_h = round(each.regimen.daily_mg, 6), each.regimen.interval_h
-        equals = [o for o in by_daily_dose[daily_mg] if abs(o.p_within - each.p_within) < _TIE]
-        chance = max((o.p_within for o in equals), default=each.p_within)
+        own = each.p_within
+        chance = max([other for other in chances[daily_mg] if other < own + _TIE] + [own])
         distance = 0.0 if chance else round(each.distance, 4)
         too_long = interval_h > (half_life_h or 0.0)
         suits = (too_long, interval_h if too_long else -interval_h)
@@ -140,22 +153,3 @@ def order(
         ranked.remove(ongoing)
         ranked.insert(0, ongoing)
     return ranked
-
-
-def median(draws: Floats) -> Floats:
-    """Return the middle draw of the last axis, which stays defined where some are infinite."""
-    middle = (draws.shape[-1] - 1) // 2
-    return np.partition(draws, middle, axis=-1)[..., middle]
-
-
-def centiles(draws: Floats) -> Floats:
-    """Return the 5th, 50th and 95th centile of each row of equally weighted draws."""
-    places = np.ceil(np.array([0.05, 0.5, 0.95]) * draws.shape[1]).astype(int) - 1
-    return np.sort(draws, axis=1)[:, places]
-
-
-def summaries(draws: Floats) -> list[Summary]:
-    """Summarise each row of equally weighted draws. Infinite draws make the mean infinite."""
-    with np.errstate(invalid="ignore"):
-        table = np.column_stack([draws.mean(axis=1), draws.std(axis=1), centiles(draws)])
-    return [Summary(*row) for row in table.tolist()]

@@ -10,7 +10,7 @@ import numpy as np
 from bayesdose.arrays import Floats
 from bayesdose.dosing.member import Probe
 from bayesdose.dosing.outlook import Outlook, level_at
-from bayesdose.dosing.ranking import median
+from bayesdose.dosing.panel import median
 from bayesdose.dosing.regimens import Administration, Formulary
 
 # When the target concentration applies. A number is the hours after the dose starts.

@@ -26,8 +26,9 @@ from bayesdose.clinical.assessment import assess
 from bayesdose.clinical.protocol import Protocol
 from bayesdose.clinical.record import Record
 from bayesdose.defaults import SEED
+from bayesdose.dosing.panel import summaries
 from bayesdose.dosing.parameters import HALF_LIFE, parameters
-from bayesdose.dosing.ranking import order, summaries
+from bayesdose.dosing.ranking import order
 from bayesdose.dosing.regimens import Regimen
 from bayesdose.dosing.targets import AUC24
 from bayesdose.errors import InputError, NoAnswerError

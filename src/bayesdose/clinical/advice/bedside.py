@@ -18,7 +18,8 @@ from bayesdose.clinical.protocol import Protocol
 from bayesdose.clinical.protocol_file import LONGEST_INTERVAL_H, SHORTEST_INTERVAL_H
 from bayesdose.clinical.protocol_targets import auc_unit_words
 from bayesdose.dosing import ranking, starting
-from bayesdose.dosing.ranking import Score, summaries
+from bayesdose.dosing.panel import summaries
+from bayesdose.dosing.ranking import Score
 from bayesdose.dosing.regimens import DAY_H, Course, Formulary, Regimen, exceeds
 from bayesdose.dosing.schedule import Applies
 from bayesdose.dosing.targets import AUC24, TROUGH, Criterion, Measure
@@ -96,10 +97,10 @@ class Bedside:
     ) -> list[Option]:
         courses = courses or self._starter.courses(scores)
         next_days = summaries(self.estimate.sketch.next_auc24(courses))
-        options = []
+        options, peak = [], self.protocol.target.peak
         for score, course, next_auc24 in zip(scores, courses, next_days, strict=True):
             regimen, clock = score.regimen, self.estimate.clock
-            found = {measure: summaries(draws[None])[0] for measure, draws in score.draws.items()}
+            found = score.summaries
             options.append(
                 Option(
                     amount_mg=regimen.amount_mg,
@@ -111,7 +112,7 @@ class Bedside:
                     p_below=score.p_below,
                     p_above=score.p_above,
                     auc24=found.pop(AUC24),
-                    peak=found.pop(self.protocol.target.peak),
+                    peak=found.pop(peak),
                     trough=found.pop(TROUGH),
                     others={_name(measure): summary for measure, summary in found.items()},
                     next_dose=clock(course.start_h),

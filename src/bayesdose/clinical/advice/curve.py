@@ -5,7 +5,7 @@ import numpy as np
 from bayesdose.arrays import Floats
 from bayesdose.clinical.advice.estimate import Estimate
 from bayesdose.clinical.advice.results import Curve, CurveDose, Schedule
-from bayesdose.dosing.ranking import centiles
+from bayesdose.dosing.panel import centiles
 from bayesdose.dosing.regimens import DAY_H, SECOND_H, Administration, Course
 
 _GRID = 160

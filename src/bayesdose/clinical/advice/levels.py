@@ -6,7 +6,7 @@ from bayesdose.arrays import Floats
 from bayesdose.clinical.advice.estimate import Estimate
 from bayesdose.clinical.advice.results import LevelFit
 from bayesdose.clinical.record import HOUR, Record
-from bayesdose.dosing.ranking import summaries
+from bayesdose.dosing.panel import summaries
 from bayesdose.summary import Summary
 
 

@@ -25,7 +25,7 @@ _WIDEST_WINDOW_H = 2.0
 def next_level(
     estimate: Estimate, course: Course, scores: Sequence[Score], held: bool
 ) -> NextLevel | None:
-    """`scores` are those of the regimens to choose among, on the estimate's outlook."""
+    """`scores` are the regimens to choose among, scored together on the estimate's outlook."""
     target, sampling = estimate.protocol.target, estimate.protocol.sampling
     step = max(estimate.outlook.slices[-1].stop // SKETCH_DRAWS, 1)
     outlook, places = estimate.outlook.sampled(step)
@@ -51,7 +51,8 @@ def next_level(
     if sooner_h and (held or high or (trend and trend.stage)):
         # It decides whether the next dose is given, so it comes first if the ward's hours allow.
         times_h, end_h = sooner_h, min(end_h, course.start_h)
-    known = {m: np.stack([score.draws[m][places] for score in scores]) for m in target.measures}
+    rows = [score.row for score in scores]
+    known = {m: scores[0].panels[m].taking(rows, places).draws for m in target.measures}
     p_best = max(score.p_within for score in scores)
     p_without, chances = sampling_time.expected_chances(
         outlook, plan, np.array(times_h), [score.regimen for score in scores], target, known

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC
+from functools import lru_cache
 
 import numpy as np
 
@@ -27,6 +28,8 @@ _TWO_LEVEL_RATIO = 1.25
 _OVERDUE_H = 0.5
 # The conflicts are reworded below, and the advice uses no mode.
 _NOT_PASSED_ON = ("prior_conflict", "gross_conflict", "several_modes")
+
+_hash = lru_cache(maxsize=64)(model_hash)
 
 
 def posterior_findings(estimate: Estimate, surprises: Sequence[Surprise]) -> Iterator[Finding]:
@@ -83,7 +86,7 @@ def model_uses(verdicts: Sequence[Verdict], estimate: Estimate | None = None) ->
         uses[index] = replace(
             uses[index],
             weight=float(estimate.average.weights[index]),
-            hash=model_hash(history.model),
+            hash=_hash(history.model),
             citation=history.model.citation,
             evidence=history.model.evidence,
             covariates=history.covariates,
@@ -99,15 +102,16 @@ def own_choices(
     if len(estimate.models) == 1:
         return [replace(uses[0], best=chosen, best_p_within=ranked[0].p_within), *uses[1:]], []
     regimens, uses, said, dissent = [s.regimen for s in ranked], list(uses), [], False
+    rows = [score.row for score in ranked]
     for member, draws in zip(outlook.members, outlook.slices, strict=True):
         index = estimate.models.index(member.posterior.model)
         if (uses[index].weight or 0.0) < _HAS_A_SAY:
             continue
-        wanted = {*protocol.target.measures, *(caution.measure for caution in protocol.cautions)}
-        exposures = {
-            m: np.stack([outlook.part(score.draws[m], draws) for score in ranked]) for m in wanted
+        panels = {
+            measure: panel.taking(rows, outlook.part(draws, panel.size))
+            for measure, panel in ranked[0].panels.items()
         }
-        scores = judge(regimens, exposures, protocol.target, protocol.cautions)
+        scores = judge(regimens, panels, protocol.target, protocol.cautions)
         best = order(scores, protocol.target, half_life_h)[0]
         uses[index] = replace(uses[index], best=best.regimen, best_p_within=best.p_within)
         dissent |= best.p_within - scores[0].p_within > _DISSENT

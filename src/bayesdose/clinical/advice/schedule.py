@@ -11,7 +11,7 @@ from bayesdose.clinical.advice.estimate import Estimate
 from bayesdose.clinical.advice.results import Schedule, ScheduledDose
 from bayesdose.clinical.record import HOUR
 from bayesdose.dosing import schedule
-from bayesdose.dosing.ranking import summaries
+from bayesdose.dosing.panel import summaries
 from bayesdose.dosing.regimens import DAY_H
 from bayesdose.dosing.schedule import Applies
 from bayesdose.errors import InputError
