@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from bayesdose.web.pages import forms
+from bayesdose.web.work import imports
 from tests.web.helpers import ago, form, patient_file, words
 
 MARKUP = """=1+1<img src=x onerror="alert(1)">'{{7*7}}"""
@@ -70,15 +71,17 @@ def test_the_second_of_two_people_is_told_and_loses_nothing(pharmacist, colleagu
     assert stored(colleague, "levels")[-1]["value"] == "19 mg/L"
 
 
+@pytest.mark.parametrize(("height", "status"), [("165 cm", 409), ("165 cn", 422)])
 def test_sending_details_again_does_not_undo_the_first_persons_change(
-    pharmacist, colleague, patient
+    pharmacist, colleague, patient, height, status
 ):
     action = f"{patient}/details"
     first, second = pharmacist.get(action), colleague.get(action)
     pharmacist.send_form(first, action, weight="90 kg", intensive_care="on")
-    told = colleague.send_form(second, action, allergies="Penicillin")
-    assert told.status_code == 409
-    colleague.send_form(told, action)
+    told = colleague.send_form(second, action, allergies="Penicillin", height=height)
+    assert told.status_code == status
+    assert "Entered since you opened the page" in told.text
+    colleague.send_form(told, action, height="165 cm")
     now = stored(colleague, "patient")
     assert (now["weight"], now["allergies"], now["conditions"]) == (
         "90 kg",
@@ -130,6 +133,26 @@ def test_pasted_rows_are_shown_before_they_are_stored(pharmacist, colleague, pat
     assert "Add 1 to the record" in words(told)
     pharmacist.send_form(told, f"{patient}/import")
     assert (len(stored(pharmacist, "doses")), len(stored(pharmacist, "levels"))) == (5, 2)
+
+
+def test_an_import_made_while_the_same_rows_are_read_is_not_doubled(
+    pharmacist, colleague, patient, monkeypatch
+):
+    read = imports.for_chart
+
+    def overtaken(chart, content):
+        batch = read(chart, content)
+        assert colleague.add(1, **batch.lists).status_code == 201
+        return batch
+
+    rows = f"Time\tDose (mg)\n{ago(60)}\t1500\n"
+    with monkeypatch.context() as patch:
+        patch.setattr(imports, "for_chart", overtaken)
+        shown = pharmacist.send_form(
+            pharmacist.get(patient), f"{patient}/import/preview", pasted=rows
+        )
+    assert pharmacist.send_form(shown, f"{patient}/import").status_code == 409
+    assert len(stored(pharmacist, "doses")) == 5
 
 
 def test_a_run_across_a_change_of_the_clocks_is_shown_first(pharmacist):

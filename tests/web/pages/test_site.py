@@ -142,7 +142,8 @@ def test_a_protocol_edit_is_checked_versioned_and_used(app, administrator, patie
     saved = administrator.send_form(refused, action, text=text.replace("4500", "3000"))
     assert largest() == 3000
 
-    told = other.send_form(others, action, text=text.replace("4500", "4000"))
+    mistyped = other.send_form(others, action, text=text.replace("daily", "dayly"))
+    told = other.send_form(mistyped, action, text=text.replace("4500", "4000"))
     assert told.status_code == 409
     assert "4000" in form(told, action)["text"]
     administrator.send_form(saved, f"{action}/retire")

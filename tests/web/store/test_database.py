@@ -78,6 +78,11 @@ def test_neither_backup_nor_restore_overwrites(in_use, tmp_path):
         restore(tmp_path / "backup", in_use)
 
 
+def test_a_database_in_use_is_not_taken_for_a_backup(in_use, location, tmp_path):
+    with Database(tmp_path / "new") as new, pytest.raises(InputError, match="in use"):
+        restore(Path(location), new)
+
+
 @pytest.mark.parametrize("content", [b"", b"id,time\n" * 100, STORED], ids=["empty", "text", "cut"])
 def test_a_damaged_backup_restores_nothing(database, tmp_path, content):
     (tmp_path / "backup").write_bytes(

@@ -70,6 +70,43 @@ def test_nothing_in_the_future_is_stored_to_count_as_given_later(pharmacist, pat
     assert pharmacist.get(f"/api{patient}").json()["version"] == 1
 
 
+def test_a_dose_of_this_very_second_cannot_make_the_record_unreadable(pharmacist, monkeypatch):
+    pharmacist.admit(patient_file() | {"doses": [{"time": ago(40), "rate": "60 mg/h"}]})
+    now = records.present()
+    monkeypatch.setattr(records, "present", lambda: now)
+    refused = pharmacist.add(1, doses=[{"time": now.isoformat(), "amount": "500 mg"}])
+    assert "whether the infusion ran on" in refused.text
+
+
+def test_a_level_that_is_used_is_not_shown_as_excluded(pharmacist, patient):
+    pharmacist.add(1, levels=[{"time": ago(1), "value": "25 mg/L", "exclude": "No"}])
+    assert "25 mg/L" in (shown := pharmacist.get(patient).text)
+    assert "Excluded" not in shown
+
+
+@pytest.mark.parametrize("held", ["doses", "levels", "prior", "labs"])
+def test_one_drugs_entries_cannot_become_anothers(pharmacist, held):
+    file = patient_file()
+    top = {key: file[key] for key in ("drug", "timezone", "patient")}
+    pharmacist.admit(top)
+    if held == "prior":
+        prior = {"models": ["vancomycin-goti-2018"]}
+        pharmacist.put("/api/patients/1/prior", json={"version": 1, "prior": prior})
+    else:
+        pharmacist.add(1, **{held: file[held]})
+    other = {"version": 2, "record": top | {"drug": "amikacin"}}
+    response = pharmacist.put("/api/patients/1/details", json=other)
+    assert response.status_code == (200 if held == "labs" else 422)
+
+
+def test_a_call_that_changes_nothing_but_shows_the_chart_is_audited(
+    administrator, colleague, patient
+):
+    assert "MRN-1" in colleague.put(f"/api{patient}/prior", json={"version": 1, "prior": {}}).text
+    lines = administrator.get("/api/audit?patient_id=1&username=Colleague").json()
+    assert [line["action"] for line in lines] == ["view record"]
+
+
 def test_a_babys_ages_advance_on_the_ward(pharmacist, database):
     born = str(datetime.fromisoformat(ago(240)).date())
     baby = patient_file(birth_date=born, postmenstrual_age="31 weeks", weight="1.2 kg")

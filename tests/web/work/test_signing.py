@@ -157,6 +157,20 @@ def test_advice_is_stale_once_a_ticked_model_changes(administrator, patient, eve
     assert stale_marks(administrator) == {True}
 
 
+@on_both
+def test_a_protocol_edit_flags_only_the_patients_signed_under_it(administrator):
+    for number in (1, 2, 3):
+        administrator.admit(patient_file(f"MRN-{number}", levels=False))
+    trough = {"version": 1, "prior": {"protocol": "vancomycin-trough"}}
+    administrator.put("/api/patients/2/prior", json=trough)
+    administrator.sign(1)
+    administrator.sign(2)
+    save(administrator, "protocols", shipped(administrator, "protocols", "vancomycin-adult") + "#")
+    rows = administrator.get("/api/patients").json()["patients"]
+    flags = {each["id"]: each["overview"]["flags"] for each in rows}
+    assert flags == {1: ["stale advice"], 2: [], 3: ["no advice"]}
+
+
 def test_a_protocol_saved_during_signing_stops_it(database, administrator, patient):
     chart = records.peek(database, 1)
     inputs = advising.inputs_now(database, chart)
@@ -214,6 +228,26 @@ def test_the_worklist_follows_a_course(pharmacist, patient):
         "rising creatinine",
         "stale advice",
     ]
+
+
+def test_the_signed_plan_names_its_load(pharmacist, patient):
+    regimen = {"amount_mg": 750, "interval_h": 12, "load_mg": 1500}
+    pharmacist.sign(1, regimen=regimen, reason="x", beyond_limits=True)
+    assert row(pharmacist)["overview"]["order"] == "Load 1500 mg, then 750 mg every 12 h"
+
+
+def test_the_worklists_last_level_is_not_an_excluded_one(pharmacist, patient):
+    pharmacist.add(1, levels=[{"time": ago(1), "value": "58 mg/L", "exclude": "From the line"}])
+    assert row(pharmacist)["overview"]["level"][0] == "16.4 mg/L"
+
+
+def test_a_running_infusion_is_listed_by_its_rate_and_is_not_due_if_unchanged(pharmacist):
+    pharmacist.admit(patient_file() | {"doses": [{"time": ago(40), "rate": "60 mg/h"}]})
+    assert row(pharmacist)["overview"]["last_dose"] == "60 mg/h"
+    pharmacist.sign(1, regimen={"amount_mg": 1440, "interval_h": 24, "start": ago(0)}, reason="x")
+    assert row(pharmacist)["overview"]["due"] == "level"
+    pharmacist.sign(1, regimen={"amount_mg": 2000, "interval_h": 24}, reason="x")
+    assert row(pharmacist)["overview"]["due"] == "dose"
 
 
 def test_what_if_and_schedule_answer_for_the_advice_that_was_seen(pharmacist, patient):

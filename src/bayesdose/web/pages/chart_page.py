@@ -5,7 +5,6 @@ from typing import Any
 from fastapi import Request, Response
 
 from bayesdose.errors import BayesdoseError, InputError
-from bayesdose.web.errors import ConflictError
 from bayesdose.web.pages import forms
 from bayesdose.web.responses import page
 from bayesdose.web.store.patients import Chart
@@ -25,8 +24,8 @@ def chart_page(
     typed: dict[str, str] | None = None,
     **values: Any,
 ) -> Response:
-    """After a conflict, the page also lists what others entered meanwhile."""
-    seen = forms.version(typed or {}) if isinstance(error, ConflictError) else 0
+    """After any refusal the form takes the chart's version, so it lists what others entered."""
+    seen = forms.version(typed or {}) if error else 0
     details = records.details(chart)
     return page(
         request,

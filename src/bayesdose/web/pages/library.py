@@ -74,7 +74,7 @@ def list_protocols(request: Request, database: Db) -> Response:
     return page(request, "admin/protocols.html", protocols=protocols)
 
 
-def _protocol_page(request: Request, name: str, **values: Any) -> Response:
+def _protocol_page(request: Request, name: str, seen: int | None = None, **values: Any) -> Response:
     with request.app.state.database.read() as connection:
         source = library.source(connection, "protocol", name)
         revisions = documents.revisions(connection, "protocol", name)
@@ -82,6 +82,7 @@ def _protocol_page(request: Request, name: str, **values: Any) -> Response:
         request,
         "admin/protocol.html",
         source=source,
+        seen=source.revision if seen is None else seen,
         protocol=library.protocol_of(source.text),
         revisions=revisions,
         shipped=name in library.shipped_names("protocol"),
@@ -108,7 +109,9 @@ def save_protocol(request: Request, database: Db, caller: Who, name: str, typed:
             database, caller, "protocol", text, forms.version(typed) * (renamed == name)
         )
     except BayesdoseError as error:
-        return _protocol_page(request, name, error=error, typed=typed)
+        # Only a conflict tells of a later revision, so only then may the form replace that one.
+        seen = None if isinstance(error, ConflictError) else forms.version(typed)
+        return _protocol_page(request, name, seen, error=error, typed=typed)
     return redirect(f"/protocols/{saved.name}?done=save")
 
 

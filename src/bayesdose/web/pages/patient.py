@@ -12,7 +12,6 @@ from bayesdose.documents import parse_document
 from bayesdose.errors import BayesdoseError, InputError
 from bayesdose.findings import gravest_first
 from bayesdose.web.access import Db, Id, Typed, Who, router
-from bayesdose.web.errors import ConflictError
 from bayesdose.web.pages import forms
 from bayesdose.web.pages.chart_page import chart_page, viewed
 from bayesdose.web.pages.worklist import Upload
@@ -73,16 +72,19 @@ def add_entry(
     try:
         kind, data = forms.new_entry(typed, records.zone(chart))
         batch = records.batch(chart, {kind: [data]}, records.NOUNS[kind].capitalize())
-        if any(finding.code == "clock_change_in_series" for finding in batch.findings):
-            return _preview(request, patient_id, batch)
-        records.change(database, caller, chart, forms.version(typed), batch.changes)
+        seen, codes = forms.version(typed), {finding.code for finding in batch.findings}
+        if "clock_change_in_series" in codes and seen == chart.version:
+            return _preview(request, chart, batch)
+        records.change(database, caller, chart, seen, batch.changes)
     except BayesdoseError as error:
         return _record_page(request, patient_id, error=error, typed=typed)
     return redirect(f"/patients/{patient_id}?done={records.NOUNS[kind].split()[0]}")
 
 
-def _preview(request: Request, patient_id: int, batch: Batch, **values: Any) -> Response:
-    chart, lists = viewed(request, patient_id, "import"), json.dumps(batch.lists)
+def _preview(request: Request, chart: Chart, batch: Batch, **values: Any) -> Response:
+    """The form carries the version of the chart that the batch was compared with."""
+    viewed(request, chart.id, "import")
+    lists = json.dumps(batch.lists)
     return chart_page(request, chart, "patient/import.html", batch=batch, lists=lists, **values)
 
 
@@ -94,7 +96,7 @@ def preview_import(
     try:
         if bool(upload) == bool(pasted.strip()):
             raise InputError("Import", "it needs one source", "Either paste rows or choose a file")
-        return _preview(request, patient_id, imports.for_chart(chart, upload or pasted))
+        return _preview(request, chart, imports.for_chart(chart, upload or pasted))
     except BayesdoseError as error:
         return _record_page(request, patient_id, error=error, typed=typed)
 
@@ -109,8 +111,9 @@ def confirm_import(
     try:
         records.change(database, caller, chart, forms.version(typed), batch.changes)
     except BayesdoseError as error:
-        again = imports.for_chart(records.peek(database, patient_id), batch.lists)
-        return _preview(request, patient_id, again, error=error, typed=typed)
+        chart = records.peek(database, patient_id)
+        again = imports.for_chart(chart, batch.lists)
+        return _preview(request, chart, again, error=error, typed=typed)
     return redirect(f"/patients/{patient_id}?done=import")
 
 
@@ -164,11 +167,11 @@ def change_details(
     try:
         data = records.checked_details(forms.details(typed), typed.get("location", ""))
         touched = forms.changed(typed, forms.details_fields(records.details(chart)))
-        changes = records.setting(chart, "details", data) if touched else []
+        changes = records.new_details(chart, data) if touched else []
         records.change(database, caller, chart, seen, changes)
     except BayesdoseError as error:
         chart = viewed(request, patient_id, "details")
-        if isinstance(error, ConflictError) and seen:
+        if seen:
             shown, current = (
                 forms.details_fields(records.details(c)) for c in (chart.at(seen), chart)
             )

@@ -161,7 +161,7 @@ def change_details(database: Db, caller: Who, patient_id: Id, body: NewDetails) 
         raise InputError("record", "it holds doses, levels or labs", "Send those as entries")
     chart = records.peek(database, patient_id)
     data = records.checked_details(body.record.model_dump(exclude_defaults=True), body.location)
-    records.change(database, caller, chart, body.version, records.setting(chart, "details", data))
+    records.change(database, caller, chart, body.version, records.new_details(chart, data))
     return _after(database, patient_id)
 
 

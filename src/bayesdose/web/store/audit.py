@@ -61,7 +61,7 @@ def lines(
     if patient_id:
         query = query.where(audit.c.patient_id == patient_id)
     if username:
-        query = query.where(audit.c.username == username)
+        query = query.where(audit.c.username == username.strip().lower())
     if before:
         query = query.where(audit.c.id < before)
     return [AuditLine(*row) for row in connection.execute(query)]

@@ -34,6 +34,12 @@ def restore(path: Path, database: Database) -> dict[str, int]:
     """Fill an empty database, wholly or not at all. Return the rows in each table."""
     if not path.is_file():
         raise InputError(str(path), "there is no such file", "Check the path")
+    if Path(f"{path}-wal").exists():
+        raise InputError(
+            str(path),
+            "it is a database in use, whose latest entries are in another file",
+            "Run `bayesdose backup` on it, and restore the file that this writes",
+        )
     not_a_backup = InputError(
         str(path),
         "it is damaged, from a newer release, or not a backup",

@@ -51,11 +51,15 @@ def prepare(document: Data, where: str, now: datetime) -> Batch:
     runs = defaultdict(list)
     for dose in record.doses:
         runs[dose.entry].append(dose)
+    used = {level.entry for level in record.used_levels}
 
     changes = []
     for kind, position, data in entries:
         if kind == "labs" and not data.keys() - {"time", "note"}:
             raise InputError(where, "the result is empty", "Give a creatinine, weight or height")
+        if kind == "levels" and position in used:
+            # A file may say exclude = "no", which pages would show as the reason for excluding it.
+            data.pop("exclude", None)
         times = {key: clock.read(data[key], where) for key in _TIMES if data.get(key)}
         data |= {key: _written(time, record) for key, time in times.items()}
         if kind == "doses" and data.get("every") and runs[position]:

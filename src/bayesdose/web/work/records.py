@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import datetime, tzinfo
+from datetime import datetime, timedelta, tzinfo
 
 from sqlalchemy import Connection
 
@@ -135,6 +135,8 @@ def change(
     database: Database, caller: Caller, chart: Chart, seen_version: int, changes: list[Change]
 ) -> None:
     if not changes and chart.version == seen_version:
+        # The caller is shown the chart afterwards, which must leave a line in the log.
+        view(database, caller, chart.id, "record")
         return
     tables.require_storable([[each.data, each.reason] for each in changes])
     with _changing(database, chart.id, seen_version) as connection:
@@ -159,6 +161,19 @@ def setting(chart: Chart, kind: Kind, data: Data) -> list[Change]:
     return (
         [] if data == (old.data if old else {}) else [Change(kind, data, old.id if old else None)]
     )
+
+
+def new_details(chart: Chart, data: Data) -> list[Change]:
+    """Entries name no drug, so under another they would count as that one's."""
+    drug = details(chart)["drug"]
+    kinds: tuple[Kind, ...] = ("doses", "levels", "prior")
+    if data["drug"] != drug and any(entry.data for kind in kinds for entry in chart.of_kind(kind)):
+        raise InputError(
+            "Drug",
+            f"this record holds doses, levels or a prior of {drug}",
+            f"Add the patient again for {data['drug']}, which starts a separate record",
+        )
+    return setting(chart, "details", data)
 
 
 def listed_entry(chart: Chart, entry_id: int) -> Entry:
@@ -201,7 +216,8 @@ def set_discharged(
 def refresh(connection: Connection, patient_id: int) -> Chart:
     """Check the chart as it now stands in this transaction, and bring the worklist up to date."""
     chart = patients.chart(connection, patient_id)
-    built = record(chart)
+    # As of a moment later: an infusion with no end meets a dose of this very second only then.
+    built = build_record(document(chart, present() + timedelta(seconds=1)), "Record")
     take_turns(connection)
     twin = patients.twin(connection, patient_id, built.patient.id or "", built.drug)
     if twin and not chart.discharged:

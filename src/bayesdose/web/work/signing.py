@@ -7,6 +7,7 @@ from typing import Any
 
 from bayesdose.clinical.advice.advise import Advice
 from bayesdose.clinical.advice.results import NextLevel, Option
+from bayesdose.dosing.regimens import plain_number
 from bayesdose.errors import BayesdoseError, InputError
 from bayesdose.model.library import library_text
 from bayesdose.plain import plain
@@ -40,6 +41,13 @@ class Decision:
             getattr(option, name) != getattr(best, name)
             for name in ("regimen", "load_mg", "next_dose")
         )
+
+    @property
+    def summary(self) -> str:
+        if self.option is None:
+            return "No regimen advised"
+        load_mg, regimen = self.option.load_mg, self.option.regimen
+        return f"Load {plain_number(load_mg)} mg, then {regimen}" if load_mg else str(regimen)
 
     @property
     def next_level(self) -> NextLevel | None:
@@ -83,7 +91,7 @@ def sign(
     plan = {
         "choice": choice and choice.model_dump(exclude_defaults=True),
         "option": plain(option),
-        "order": str(option.regimen) if option else "No regimen advised",
+        "order": decision.summary,
         "next_level": plain(decision.next_level),
         "override": decision.is_override,
         "reason": reason,

@@ -6,7 +6,7 @@ from datetime import datetime
 from sqlalchemy import Connection
 
 from bayesdose.clinical.kidney import creatinine_trend
-from bayesdose.clinical.record import HOUR, Record
+from bayesdose.clinical.record import HOUR, Dose, Record
 from bayesdose.web.store import audit, worklist
 from bayesdose.web.store.database import Database
 from bayesdose.web.store.logins import Caller
@@ -29,7 +29,7 @@ def post(connection: Connection, chart: Chart, details: Data, record: Record) ->
     flags = [flag for flag, causes in reasons.items() if causes]
     times = due(chart, record)
     soonest = min(times, key=times.__getitem__, default=None)
-    level, dose = record.levels[-1:], record.given[-1:]
+    level, dose = record.used_levels[-1:], record.given[-1:]
     worklist.post(
         connection,
         chart.id,
@@ -47,12 +47,19 @@ def post(connection: Connection, chart: Chart, details: Data, record: Record) ->
             "flags": flags,
             "due": soonest,
             "order": signed and signed.plan["order"],
-            "last_dose": next((f"{each.amount_mg:g} mg" for each in dose), None),
+            "last_dose": next(map(_size, dose), None),
             "level": next(([each.text, each.time.isoformat()] for each in level), None),
             "creatinine": [e.data["creatinine"] for e in in_time(labs) if "creatinine" in e.data][
                 -2:
             ],
         },
+    )
+
+
+def _size(dose: Dose) -> str:
+    """The amount of an infusion by rate is only what has run so far."""
+    return (
+        f"{dose.amount_mg / dose.duration_h:g} mg/h" if dose.by_rate else f"{dose.amount_mg:g} mg"
     )
 
 
@@ -76,6 +83,10 @@ def due(chart: Chart, record: Record) -> dict[str, datetime]:
             # A dose charted late must neither end a planned pause nor be followed at once.
             times["dose"] = max(first, last.time + gap)
             if last.running:
+                del times["dose"]
+        elif last and last.running and option["current"]:
+            runs_on_unchanged = first <= signed.at and not option["load_mg"]
+            if runs_on_unchanged:
                 del times["dose"]
     if wanted := signed.plan["next_level"]:
         # Ward times are written to the minute.
