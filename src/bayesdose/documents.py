@@ -135,7 +135,7 @@ def validate(schema: type[S], document: Any, where: str) -> S:
     try:
         return schema.model_validate(document)
     except ValidationError as error:
-        raise _input_error(error.errors(include_url=False)[0], where) from None
+        raise input_error(error.errors(include_url=False)[0], where) from None
 
 
 @cache
@@ -177,7 +177,8 @@ def _syntax_error(message: str, text: str, where: str) -> InputError:
     return InputError(where, f"it is not valid TOML or JSON: {message[:200]}{shown}", remedy)
 
 
-def _input_error(fault: ErrorDetails, where: str) -> InputError:
+def input_error(fault: ErrorDetails, where: str) -> InputError:
+    """Word one of pydantic's faults for the user."""
     # Entries of a list count from 1, as a reader of the file would count them.
     parts = (f"[{part + 1}]" if isinstance(part, int) else f".{part[:80]}" for part in fault["loc"])
     key = "".join(parts).removeprefix(".").removesuffix(".[key]")

@@ -7,7 +7,7 @@ from bayesdose.errors import InputError
 from bayesdose.web.app import create_app
 from bayesdose.web.settings import Settings
 from bayesdose.web.work import records
-from tests.web.helpers import ORIGIN, PASSWORD, enrol
+from tests.web.helpers import ORIGIN, PASSWORD, enrol, words
 
 
 @pytest.mark.parametrize("host", ["elsewhere.test", "127.0.0.1.elsewhere.test", "[", ""])
@@ -47,6 +47,27 @@ def test_a_large_request_is_refused_whether_or_not_it_states_its_length(pharmaci
 def test_json_that_cannot_be_stored_is_refused(pharmacist, body):
     as_json = {"Content-Type": "application/json"}
     assert pharmacist.post("/api/search", content=body, headers=as_json).status_code == 422
+
+
+def test_the_api_words_a_bad_record_as_a_file_would_be(pharmacist, patient):
+    refused = pharmacist.add(1, doses=[{"time": "2026-02-09 08:00", "amount": "1 g", "missed": 1}])
+    assert refused.json() == {
+        "where": "Body, doses[1].missed",
+        "problem": "it is neither true nor a list",
+        "remedy": "Write true, or a list such as [3]",
+    }
+
+
+@pytest.mark.parametrize(
+    ("path", "said"),
+    [
+        ("/patients/abc", "Write a whole number"),
+        ("/?group=x", "'due' or 'discharged'"),
+        ("/patients/1/review", "only receives a form"),
+    ],
+)
+def test_a_wrong_address_is_explained(pharmacist, path, said):
+    assert said in words(pharmacist.get(path))
 
 
 def test_a_fault_is_logged_without_the_patients_data(pharmacist, patient, monkeypatch, caplog):

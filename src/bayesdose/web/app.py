@@ -10,9 +10,10 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
-from bayesdose.errors import BayesdoseError, InputError
+from bayesdose.documents import input_error
+from bayesdose.errors import BayesdoseError
 from bayesdose.web.access import is_api
-from bayesdose.web.errors import LoginError, RefusalError
+from bayesdose.web.errors import LoginError, RefusalError, status_of
 from bayesdose.web.guards import Guards
 from bayesdose.web.pages import (
     about,
@@ -82,6 +83,9 @@ async def _refuse(request: Request, cause: Exception) -> Response:
     if not is_api(request) and "hx-request" not in request.headers:
         if request.method == "GET" and isinstance(error, LoginError):
             return redirect(f"/login?next={quote(request.scope['path'])}")
+        if request.method == "GET" and status_of(error) == 405:
+            error.problem = "this address only receives a form, and has no page of its own"
+            error.remedy = "Go back, or start from the worklist"
         typed = {
             name: value
             for name, value in getattr(request.state, "typed", {}).items()
@@ -97,7 +101,8 @@ def _in_plain_words(error: Exception) -> BayesdoseError:
         return error
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]
-        return InputError(".".join(map(str, first["loc"])), first["msg"], "See /docs")
+        part, *place = first["loc"]
+        return input_error(first | {"loc": place}, "Body" if part == "body" else "Address")
     assert isinstance(error, HTTPException)
     if isinstance(error.__cause__, BayesdoseError):
         return error.__cause__

@@ -110,7 +110,7 @@ def test_a_fitted_model_can_be_added_chosen_signed_and_retired(administrator, pa
     assert "library has a model of this name" in words(
         administrator.send_form(shown, "/models", files)
     )
-    added = administrator.send_form(shown, "/models", files, name="our-fit")
+    added = administrator.send_form(shown, "/models", files, name="our-fit", drug="Vancomycin HCl")
     assert "200 population draws" in words(added)
     assert administrator.send_form(shown, "/models", files, name="our-fit").status_code == 409
 

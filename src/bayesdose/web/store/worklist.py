@@ -12,7 +12,7 @@ from bayesdose.web.store.tables import Query, now, patients
 
 Flag = Literal["new level", "rising creatinine", "no advice", "stale advice"]
 # Being due depends on the clock, so it is no stored flag.
-Group = Flag | Literal["due", "discharged"]
+Group = Literal[Flag, "due", "discharged"]
 
 # A row's urgency is the sum of its flags' weights, so changing one needs a migration.
 WEIGHTS: dict[Flag, int] = {

@@ -8,6 +8,7 @@ from functools import lru_cache
 
 from sqlalchemy import Connection
 
+from bayesdose.clinical.drugs import drug_name
 from bayesdose.clinical.protocol import Protocol
 from bayesdose.clinical.protocol_file import load_protocol, parse_protocol, protocol_names
 from bayesdose.errors import suggest
@@ -49,7 +50,7 @@ def relabelled(text: str, name: str | None = None, drug: str | None = None) -> s
     if not (name or drug):
         return text
     return to_toml(
-        replace(model, name=name or model.name, drug=drug.lower() if drug else model.drug)
+        replace(model, name=name or model.name, drug=drug_name(drug) if drug else model.drug)
     )
 
 
