@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -19,6 +20,7 @@ def test_a_fit_prints_its_table_and_the_next_command(workloads, tmp_path, capsys
     assert run(command) == 0
     printed = capsys.readouterr().out
     assert "corr(eta_cl,eta_v)" in printed
+    assert re.search(r"\ncl +L/h per kg +0.04.*\nsd\(eta_cl\) +CV \d\d\.\d% ", printed, re.DOTALL)
     assert printed.splitlines()[-1].strip().startswith("bayesdose report")
     assert run(command) == 2
     assert "--overwrite" in capsys.readouterr().err

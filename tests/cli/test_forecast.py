@@ -38,6 +38,16 @@ def test_tables_and_plot(forecast, tmp_path):
     assert "<svg" in plot.read_text()
 
 
+def test_tables_give_units_and_mark_a_censored_level(forecast):
+    _, out, _ = forecast(GOOD + "A,30,0,0,<2,0,80,90,0\n", "--influence")
+    for words in ("CL (L/h)", "V1 (L)", "Time (h)", "(mg/L)", " <2 "):
+        assert words in out
+
+
+def test_a_column_that_another_model_reads_is_not_called_unused(forecast):
+    assert "not used" not in forecast(GOOD, "--also", "vancomycin-thomson-2009")[1]
+
+
 def test_a_subject_without_an_answer_gives_status_3_and_the_rest(forecast):
     rows = GOOD + "B,0,1,1000,.,1,-80,90,0\nB,11,0,0,6,0,-80,90,0\n"
     status, out, _ = forecast(rows, "--json")
@@ -55,7 +65,7 @@ def test_a_subject_without_an_answer_gives_status_3_and_the_rest(forecast):
         (["--draws", "3"], "100 to"),
         (["--workers", "0"], "Workers"),
         (["--plot", "events.csv"], ".png"),
-        (["--plot", "no/such/folder/a.png"], "cannot be written"),
+        (["--plot", "no/such/folder/a.png"], "no folder"),
         (["--plot", "a.png", "--subject", "Z"], "'Z'"),
     ],
 )

@@ -3,6 +3,7 @@ import json
 
 import pytest
 
+from bayesdose import InputError, validate
 from bayesdose.cli import run
 
 
@@ -37,10 +38,17 @@ def test_the_report_and_the_forecasts_keep_names_as_text(files, tmp_path, capsys
     assert list(csv.DictReader(table.read_text().splitlines()))[-1]["id"] == "'=<b>x</b>"
 
 
-def test_the_event_table_is_never_written_over(files, capsys):
-    assert run(["validate", *files, "--forecasts", files[1]]) == 2
-    assert "is the event table" in capsys.readouterr().err
-    assert run(["validate", *files, "--report", files[1]]) == 2
+def test_data_are_never_written_over(files, tmp_path, capsys):
+    (other := tmp_path / "other.csv").write_text("ID,TIME")
+    for path in (files[1], str(other)):
+        assert run(["validate", *files, "--forecasts", path]) == 2
+        assert "not a table of forecasts" in capsys.readouterr().err
+        assert run(["validate", *files, "--report", path]) == 2
+    with pytest.raises(InputError, match="a web page"):
+        validate(*files).report(other)
+    assert other.read_text() == "ID,TIME"
+    for _ in range(2):
+        assert run(["validate", *files, "--forecasts", str(tmp_path / "new.csv")]) == 0
 
 
 def test_no_forecast_at_all_is_no_answer(files, tmp_path, capsys):

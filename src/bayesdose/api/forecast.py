@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from bayesdose.api.resolve import ModelSource, resolve_model
+from bayesdose.api.resolve import ModelSource, input_findings, listed, resolve_model
 from bayesdose.defaults import SEED
 from bayesdose.errors import InputError, NoAnswerError, suggest
 from bayesdose.events.build import select as select_subjects
@@ -146,14 +146,10 @@ def forecast(
     level does to the estimate. `workers` is a number of processes, or a Dask address or client.
     A subject without an answer gets a `stop` finding, and the others go on.
     """
-    several = isinstance(model, Sequence) and not isinstance(model, str)
-    sources: Any = model if several else [model]
-    if not sources:
-        raise InputError("Model", "the list is empty", "Give at least one")
     settings = Settings(
         strength=parse_strength(prior_strength),
         draws=check_draws(draws),
-        models=tuple(resolve_model(source) for source in sources),
+        models=tuple(map(resolve_model, listed(model, "Model"))),
         seed=seed,
         select=select,
         influence=influence,
@@ -168,9 +164,8 @@ def forecast(
 
 
 def _findings(settings: Settings, tables: Sequence[Events]) -> Iterator[Finding]:
-    for model, table in zip(settings.models, tables, strict=True):
-        yield from model.findings
-        yield from table.findings
+    yield from input_findings(settings.models, tables)
+    for model in settings.models:
         if not model.advice:
             message = f"{model.name} is not for dosing: {str(model.reason).rstrip('.')}."
             yield Finding("not_for_dosing", "warning", message)

@@ -16,8 +16,8 @@ from bayesdose.events.reading import read_events
 from bayesdose.population.folder import load_fit
 from bayesdose.population.result import Fit
 from bayesdose.reports import style
+from bayesdose.reports.files import save_page
 from bayesdose.reports.fit import FitPlots
-from bayesdose.reports.fit_files import save_page
 from bayesdose.reports.fit_predictive import plot_prior_predictive
 
 if TYPE_CHECKING:

@@ -1,16 +1,20 @@
-"""From whatever a user gives as MODEL to the model."""
+"""From whatever a user gives as MODEL to the model, or to several."""
 
 import os.path
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from bayesdose.errors import InputError, suggest
+from bayesdose.findings import Finding
 from bayesdose.model.definition import Model
 from bayesdose.model.fitted import load_fitted
 from bayesdose.model.library import library_model, library_names
 from bayesdose.model.loading import build_model, load_model
+
+if TYPE_CHECKING:
+    from bayesdose.events.table import Events
 
 
 class HasModel(Protocol):
@@ -41,6 +45,22 @@ def resolve_model(source: ModelSource) -> Model:
         f"{source!r:.60} is not a model",
         "Give a model file, a library name, a fit or its folder",
     )
+
+
+def listed(given: Any, where: str) -> list[Any]:
+    """Take one or several."""
+    every = list(given) if isinstance(given, list | tuple) else [given]
+    if not every:
+        raise InputError(where, "the list is empty", "Give at least one")
+    return every
+
+
+def input_findings(models: Sequence[Model], tables: "Sequence[Events]") -> Iterator[Finding]:
+    """Yield what was found in each model, and in the table as that model reads it."""
+    for model, table in zip(models, tables, strict=True):
+        yield from model.findings
+        # With several models, a column that one leaves unread may be another's.
+        yield from (f for f in table.findings if len(models) == 1 or f.code != "columns-unused")
 
 
 def _from_path(path: Path) -> Model:

@@ -28,6 +28,9 @@ class ShownFit(Fit):
         return pd.DataFrame(list(self.parameters.values()), index=list(self.parameters))
 
     def __repr__(self) -> str:
+        from bayesdose.reports.scales import scale_words
+
+        words = scale_words(self.model, self.parameters)
         verdict = "converged" if self.converged else "NOT CONVERGED, do not use it"
         width = max(map(len, self.parameters), default=0)
         return "\n".join(
@@ -35,6 +38,7 @@ class ShownFit(Fit):
                 f"Fit of {self.model.name} to {len(self.events.ids)} subjects: {verdict}",
                 *(
                     f"  {name:{width}}  {each.q50:.3g} (90%: {each.q05:.3g} to {each.q95:.3g})"
+                    f"  {words[name]}".rstrip()
                     for name, each in self.parameters.items()
                 ),
                 *(f"{each.severity.capitalize()}: {each.message}" for each in self.findings),
@@ -42,9 +46,10 @@ class ShownFit(Fit):
         )
 
     def _repr_html_(self) -> str:
+        from bayesdose.reports.scales import scale_words
         from bayesdose.reports.style import render
 
-        return render("fit_summary.html", fit=self)
+        return render("fit_summary.html", fit=self, words=scale_words(self.model, self.parameters))
 
 
 def shown(fit: Fit) -> ShownFit:

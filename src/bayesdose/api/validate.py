@@ -6,12 +6,11 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from os import PathLike
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayesdose.api.resolve import ModelSource, resolve_model
+from bayesdose.api.resolve import ModelSource, input_findings, listed, resolve_model
 from bayesdose.defaults import SEED
 from bayesdose.errors import InputError, suggest
 from bayesdose.evaluation.validation import questions
@@ -28,6 +27,7 @@ from bayesdose.model.definition import Model
 from bayesdose.parallel import Progress, Workers
 from bayesdose.reports import style
 from bayesdose.reports import validation as views
+from bayesdose.reports.files import save_page
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -49,7 +49,7 @@ class Validation(BackTest):
         """Return the HTML report, and write it to a file if one is named."""
         page = views.validation_html(self)
         if path is not None:
-            Path(path).write_text(page, encoding="utf-8")
+            save_page(path, lambda: page)
         return page
 
     def to_frame(self) -> pd.DataFrame:
@@ -169,14 +169,6 @@ def back_test(
     )
 
 
-def listed(given: Any, where: str) -> list[Any]:
-    """Take one or several."""
-    every = list(given) if isinstance(given, list | tuple) else [given]
-    if not every:
-        raise InputError(where, "the list is empty", "Give at least one")
-    return every
-
-
 def _output(models: Sequence[Model], name: str | None) -> int:
     first = models[0]
     for other in models[1:]:
@@ -222,10 +214,8 @@ def _check_alike(models: Sequence[Model], tables: Sequence[Events]) -> None:
 def _notes(
     models: Sequence[Model], tables: Sequence[Events], refitted: Sequence[bool], output: int
 ) -> Iterator[Finding]:
-    for model, table, fitted in zip(models, tables, refitted, strict=True):
-        yield from model.findings
-        # With several models, a column that one leaves unread may be another's.
-        yield from (f for f in table.findings if len(models) == 1 or f.code != "columns-unused")
+    yield from input_findings(models, tables)
+    for model, fitted in zip(models, refitted, strict=True):
         if model.draws is not None and not fitted:
             yield Finding(
                 "maybe_in_sample",

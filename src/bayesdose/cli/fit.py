@@ -82,19 +82,15 @@ def _stages() -> Iterator[Callable[[str, int, int], None]]:
 
 
 def _show(result: "Fit", folder: str) -> None:
-    about = result.to_dict()
+    from bayesdose.reports.scales import scale_words
+
+    about, words = result.to_dict(), scale_words(result.model, result.parameters)
     print_table(
-        ["Parameter", "Median", "5%", "95%", "SD", "Bulk ESS", "Tail ESS", "R-hat"],
+        ["Parameter", "Unit or CV", "Median", "5%", "95%", "SD", "Bulk ESS", "Tail ESS", "R-hat"],
         [
             [
-                name,
-                e.q50,
-                e.q05,
-                e.q95,
-                e.sd,
-                round(e.ess_bulk),
-                round(e.ess_tail),
-                f"{e.r_hat:.3f}",
+                *(name, words[name], e.q50, e.q05, e.q95, e.sd),
+                *(f"{e.ess_bulk:.0f}", f"{e.ess_tail:.0f}", f"{e.r_hat:.3f}"),
             ]
             for name, e in result.parameters.items()
         ],

@@ -6,13 +6,23 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bayesdose.cli.shell.options import EventsArgument, Json, ModelArgument, PriorStrength, Seed
+from bayesdose.cli.shell.files import IMAGES, check_destination
+from bayesdose.cli.shell.options import (
+    EventsArgument,
+    Json,
+    ModelArgument,
+    PriorStrength,
+    Seed,
+    Workers,
+)
 from bayesdose.cli.shell.output import NO_ANSWER, print_findings, print_json, print_table, progress
 from bayesdose.defaults import SEED
 from bayesdose.errors import InputError
 
 if TYPE_CHECKING:
     from bayesdose.api.forecast import Forecast
+    from bayesdose.individual.cohort import SubjectForecast
+    from bayesdose.model.definition import Model
     from bayesdose.summary import Summary
 
 
@@ -37,20 +47,14 @@ def forecast(
         str | None, typer.Option(metavar="ID", help="The subject to plot, if there are several.")
     ] = None,
     draws: Annotated[int, typer.Option(metavar="N", help="The fewest effective draws.")] = 2000,
-    workers: Annotated[
-        str | None,
-        typer.Option(
-            metavar="N or ADDRESS", help="Processes (default: all cores), or Dask's address."
-        ),
-    ] = None,
+    workers: Workers = None,
     as_json: Json = False,
     seed: Seed = SEED,
 ) -> None:
     """Estimate each subject's parameters from their levels, and predict their other rows."""
     from bayesdose.api import forecast as api
 
-    if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise InputError("--plot", f"{plot.name!r} is not an image", "End it in .png, .svg or .pdf")
+    check_destination(plot, "--plot", *IMAGES)
     if subject is not None and not plot:
         raise InputError("--subject", "it chooses whom to plot", "Add --plot FILE, or leave it out")
     with progress("Subjects") as update:
@@ -79,59 +83,68 @@ def _save(result: "Forecast", subject: str | None, path: Path) -> None:
     if subject is None and len(result) > 1:
         remedy = f"Choose one, as with --subject {result.subjects[0].id}"
         raise InputError("--plot", "the table has several subjects", remedy)
-    figure = result.plot(subject)
-    try:
-        figure.savefig(path, dpi=144)
-    except OSError as error:
-        problem = f"it cannot be written ({error.strerror})"
-        raise InputError(str(path), problem, "Choose another place") from None
+    result.plot(subject).savefig(path, dpi=144)
 
 
 def _print(result: "Forecast") -> None:
-    from bayesdose.reports.forecast import subject_findings
+    from bayesdose.reports.forecast import parameter_labels, subject_findings
 
     subjects, settings = [each for each in result if each.answered], result.settings
-    names = list(dict.fromkeys(name for each in subjects for name in each.parameters))
-    columns = {
-        "ID": [each.id for each in subjects],
-        "Levels": [each.levels for each in subjects],
-        **{name: [_interval(each.parameters[name]) for each in subjects] for name in names},
-        "Conflict p": [f"{each.conflict.p_value:.2g}" for each in subjects if each.conflict],
-    }
+    model, labels = settings.models[0], parameter_labels(settings.models)
+    header = ["ID", "Levels", *labels.values(), "Conflict p"]
+    rows = [
+        [
+            *(each.id, each.levels, *(_interval(each.parameters[name]) for name in labels)),
+            f"{each.conflict.p_value:.2g}" if each.conflict and each.levels else None,
+        ]
+        for each in subjects
+    ]
     if settings.strength.name != "standard":
-        columns["λ"] = [f"{each.prior_power:.2f}" for each in subjects]
-    _table(
-        "Parameters at the last row: median (90% interval)",
-        list(columns),
-        list(zip(*columns.values(), strict=True)),
-    )
+        header.append("λ")
+        for row, each in zip(rows, subjects, strict=True):
+            row.append(f"{each.prior_power:.2f}")
+    _table("Parameters at the last row: median (90% interval)", header, rows)
     if len(settings.models) > 1:
         weights = [(each.id, *(f"{m.weight:.2f}" for m in each.models)) for each in subjects]
         _table("Weights of the models", ["ID", *(m.name for m in settings.models)], weights)
+    _print_rows(subjects, model, list(labels))
+    print_findings([*result.findings, *subject_findings(result)])
+
+
+def _print_rows(subjects: "list[SubjectForecast]", model: "Model", names: list[str]) -> None:
+    from bayesdose.reports.style import with_unit
+
+    place = ["ID", with_unit("Time", model.units.time), "Output"]
+    outputs = {each.name: with_unit(each.name, each.unit) for each in model.outputs}
     _table(
         "Predictions where there is no level: median (90% interval)",
-        ["ID", "Time", "Output", "True value", "A new level"],
+        [*place, "True value", "A new level"],
         [
-            (each.id, f"{row.time:g}", row.output, _interval(row.curve), _interval(row.level))
+            (each.id, f"{r.time:g}", outputs[r.output], _interval(r.curve), _interval(r.level))
             for each in subjects
-            for row in each.predictions
-            if row.observed is None
+            for r in each.predictions
+            if r.observed is None
         ],
     )
+    influences = []
+    for each in subjects:
+        rows = {row.row: row for row in each.predictions}
+        for level in each.influence or ():
+            row = rows[level.source_row]
+            influences.append(
+                [
+                    *(each.id, f"{level.time:g}", outputs[row.output]),
+                    f"{('', '<', '>')[row.censor]}{level.observed:g}",
+                    *(_interval(level.expected), f"{level.tail_probability:.2g}"),
+                    f"{level.shift:.2f}",
+                    *(f"{level.change[n] - 1:+.0%}" if n in level.change else None for n in names),
+                ]
+            )
     _table(
         "What the other levels expect of each, and how it changes each median",
-        ["ID", "Time", "Level", "Expected", "p", "Shift (SD)", *names],
-        [
-            (
-                *(each.id, f"{level.time:g}", level.observed, _interval(level.expected)),
-                *(f"{level.tail_probability:.2g}", f"{level.shift:.2f}"),
-                *(f"{level.change[n] - 1:+.0%}" if n in level.change else None for n in names),
-            )
-            for each in subjects
-            for level in each.influence or ()
-        ],
+        [*place, "Level", "Expected", "p", "Shift (SD)", *names],
+        influences,
     )
-    print_findings([*result.findings, *subject_findings(result)])
 
 
 def _table(title: str, header: list[str], rows: Sequence[Sequence[object]]) -> None:

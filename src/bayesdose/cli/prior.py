@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
+from bayesdose.cli.shell.files import IMAGES, check_destination
 from bayesdose.cli.shell.options import Json, Seed
 from bayesdose.cli.shell.output import (
     NO_ANSWER,
@@ -68,8 +69,7 @@ def prior(
         raise InputError("MODEL", "give it or --typical", "Use exactly one of the two")
     if model is not None and any((cv, sd, correlation, covariance, scale, bounds)):
         raise InputError("MODEL", "it has its own spreads", "Type spreads only with --typical")
-    if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise InputError("--plot", f"{plot.name} names no format", "End it in .png, .svg or .pdf")
+    check_destination(plot, "--plot", *IMAGES)
     source: str | Model | None = model
     if source is None:
         one_scale = scale[0] if scale and len(scale) == 1 and "=" not in scale[0] else None

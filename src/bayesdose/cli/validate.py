@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from bayesdose.cli.shell.files import check_destination
 from bayesdose.cli.shell.options import (
     EventsArgument,
     Json,
@@ -90,7 +91,8 @@ def validate(
     from bayesdose.tables.writing import write_csv
 
     check_destination(report, "--report", ".html")
-    check_destination(forecasts, "--forecasts", ".csv", events)
+    if forecasts:
+        _check_forecasts(forecasts)
     with progress("Fits" if refit or folds else "Forecasts") as update:
         result = api.validate(
             [model, *(also or ())],
@@ -149,6 +151,7 @@ def learn(
 ) -> None:
     """Refit a published model to a site's data, and test it on held-out patients."""
     from bayesdose.api import learn as api
+    from bayesdose.reports.scales import scale_words
     from bayesdose.reports.validation import comparisons
 
     check_destination(report, "--report", ".html")
@@ -173,11 +176,12 @@ def learn(
     if as_json:
         print_json(result.to_dict())
     else:
+        words = scale_words(result.model, result.fit.parameters)
         rows = [
-            (name, result.published_values.get(name), each.q50, each.q05, each.q95)
+            (name, result.published_values.get(name), each.q50, each.q05, each.q95, words[name])
             for name, each in result.fit.parameters.items()
         ]
-        print_table(["Parameter", "Published", "Local", "5%", "95%"], rows)
+        print_table(["Parameter", "Published", "Local", "5%", "95%", "Unit or local CV"], rows)
         for table in comparisons(result.validation):
             print_table(table.header, table.rows, table.title)
         print_findings(result.findings)
@@ -185,16 +189,17 @@ def learn(
         raise typer.Exit(NO_ANSWER)
 
 
-def check_destination(path: Path | None, option: str, suffix: str, *inputs: Path) -> None:
-    """Refuse before the work is done, and never write over an input."""
-    if path is None:
-        return
-    if path.suffix.lower() != suffix or path.is_dir():
-        raise InputError(option, f"{path.name!r} is not a {suffix} file", f"End it in {suffix}")
-    if not path.parent.is_dir():
-        raise InputError(option, f"there is no folder {str(path.parent)!r}", "Make it first")
-    if path.exists() and any(each.exists() and path.samefile(each) for each in inputs):
-        raise InputError(option, f"{path.name!r} is the event table", "Choose another name")
+def _check_forecasts(path: Path) -> None:
+    """Data come in CSV files too, so only an earlier table of forecasts is replaced."""
+    from bayesdose.evaluation.validation.results import FORECAST_HEADER
+
+    check_destination(path, "--forecasts", ".csv")
+    if path.is_file():
+        header = ",".join(FORECAST_HEADER).encode()
+        with path.open("rb") as stream:
+            if stream.read(len(header)) not in (b"", header):
+                problem = f"{path.name!r} exists, and is not a table of forecasts"
+                raise InputError("--forecasts", problem, "Choose another name")
 
 
 def _print(result: "Validation", subgroups: bool) -> None:

@@ -16,6 +16,7 @@ from bayesdose.individual.importance import HIGHEST_PARETO_K
 from bayesdose.model.writing import model_hash, to_toml
 from bayesdose.population.folder import data_hash
 from bayesdose.reports import fit_levels, fit_parameters, fit_predictive, style
+from bayesdose.reports.scales import scale_words
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -145,6 +146,7 @@ class FitPlots(Checks):
             "fit.html",
             report=self,
             fit=self.fit,
+            words=scale_words(self.model, self.fit.parameters),
             images=images,
             navigation=navigation,
             influential=self._influential(),

@@ -85,7 +85,7 @@ def plot_predictions(checks: Checks, output: str, log: bool) -> Figure:
             limits = low - margin, high + margin
         axes.plot(limits, limits, color=style.INK, linewidth=0.9, label="Identity")
         axes.set(xlim=limits, ylim=limits, box_aspect=1)
-        x = marks.with_unit(f"{name} prediction", unit)
+        x = style.with_unit(f"{name} prediction", unit)
         style.label(axes, x=x, y=marks.output_label(checks.model, index, "Observed"))
     marks.legend(figure)
     return figure

@@ -33,21 +33,19 @@ def panels(count: int, columns: int, height: float, **grid: Any) -> tuple[Figure
     return figure, axes[:count]
 
 
-def with_unit(name: str, unit: str | None) -> str:
-    return f"{name} ({unit})" if unit else name
-
-
 def output_label(model: Model, output: int, prefix: str = "") -> str:
-    return with_unit(f"{prefix} {model.outputs[output].name}".strip(), model.outputs[output].unit)
+    return style.with_unit(
+        f"{prefix} {model.outputs[output].name}".strip(), model.outputs[output].unit
+    )
 
 
 def axis_label(model: Model, against: str, output: int) -> str:
     units = {covariate.name: covariate.unit for covariate in model.covariates}
     if against in units:
-        return with_unit(against, units[against])
+        return style.with_unit(against, units[against])
     if against == PRED:
-        return with_unit("Population prediction", model.outputs[output].unit)
-    return with_unit({TIME: "Time", SINCE_DOSE: "Time since dose"}[against], model.units.time)
+        return style.with_unit("Population prediction", model.outputs[output].unit)
+    return style.with_unit({TIME: "Time", SINCE_DOSE: "Time since dose"}[against], model.units.time)
 
 
 def name_panel(axes: Axes, title: str) -> None:

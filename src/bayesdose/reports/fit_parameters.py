@@ -59,7 +59,7 @@ def plot_covariates(associations: list[Association]) -> Figure:
             marks.points(axes, each.x, each.y)
             marks.trend(axes, each.x, each.y)
         style.label(
-            axes, x=marks.with_unit(each.covariate.name, each.covariate.unit), y=each.effect
+            axes, x=style.with_unit(each.covariate.name, each.covariate.unit), y=each.effect
         )
         p_value = "p < 0.001" if each.p_value < 0.001 else f"p = {each.p_value:.2g}"
         marks.name_panel(axes, f"r = {each.correlation:z.2f}, {p_value}")

@@ -19,7 +19,9 @@ from bayesdose.individual.cohort import SubjectForecast
 from bayesdose.individual.course import course_bands
 from bayesdose.individual.posterior import Posterior
 from bayesdose.individual.update import update
+from bayesdose.model.definition import Model
 from bayesdose.reports import style
+from bayesdose.reports.scales import parameter_units
 from bayesdose.summary import quantiles
 
 if TYPE_CHECKING:
@@ -38,6 +40,16 @@ def parameter_rows(subjects: Iterable[SubjectForecast]) -> list[tuple[Any, ...]]
         for subject in subjects
         for name, summary in subject.parameters.items()
     ]
+
+
+def parameter_labels(models: Sequence[Model]) -> dict[str, str]:
+    """Name each parameter that all the models have, with its unit if they agree on that."""
+    units, labels = [parameter_units(model) for model in models], {}
+    for name in models[0].individual:
+        if all(name in model.individual for model in models):
+            unit, *others = {each.get(name) for each in units}
+            labels[name] = style.with_unit(name, None if others else unit)
+    return labels
 
 
 def subject_findings(subjects: Iterable[SubjectForecast]) -> list[Finding]:
@@ -77,6 +89,7 @@ def plot_forecast(mixture: Average, output: int = 0, until: float | None = None)
     best, prior = mixture.best, average([_prior(each) for each in mixture.posteriors])
     before, after = _parameters(prior), _parameters(mixture)
     names = [name for name, draws in before.items() if np.ptp(draws) > 0][:_MOST_PARAMETERS]
+    labels = parameter_labels([each.model for each in mixture.posteriors])
     trace = best.diagnostics.power_trace
     columns = len(names) + (trace is not None)
     figure, panels = (
@@ -95,7 +108,7 @@ def plot_forecast(mixture: Average, output: int = 0, until: float | None = None)
         _draw_parameter(
             panel, (before[name], prior.draw_weights), (after[name], mixture.draw_weights)
         )
-        style.label(panel, x=name)
+        style.label(panel, x=labels[name])
     if trace is not None:
         panels[-1].plot(trace, color=style.INDIVIDUAL)
         style.label(panels[-1], x="Iteration", y="Prior strength λ")
@@ -146,7 +159,7 @@ def _draw_curve(
         axes,
         title=f"Subject {mixture.best.id}: {shares if len(mixture.weights) > 1 else model.name}",
         x=f"Time ({model.units.time})",
-        y=f"{name} ({unit})" if unit else name,
+        y=style.with_unit(name, unit),
     )
 
 

@@ -51,6 +51,10 @@ def new_figure(
     return figure, axes
 
 
+def with_unit(name: str, unit: str | None) -> str:
+    return f"{name} ({unit})" if unit else name
+
+
 def label(axes: Axes, *, title: str = "", x: str = "", y: str = "") -> None:
     """Label a panel. Users' text stays text: a dollar sign starts no formula."""
     axes.set_title(title, loc="left", fontsize=11, fontweight="bold", color=INK, parse_math=False)

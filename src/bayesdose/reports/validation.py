@@ -60,7 +60,7 @@ def with_interval(figure: Estimate, percent: bool = False, signed: bool = False)
 
 def headline(test: BackTest) -> str:
     parts = [
-        f"{words.lower()}, RMSE {scores.rmse:.3g} {test.unit} and {scores.coverage_90:.0%} of "
+        f"{words.lower()}, RMSE {scores.rmse:.3g}{_unit(test)} and {scores.coverage_90:.0%} of "
         f"{scores.n:,} levels in the 90% interval"
         for words, scores in zip(_STAGE_WORDS, (test.a_priori, test.a_posteriori), strict=True)
         if scores.n
@@ -134,7 +134,7 @@ def attainment(test: BackTest, method: Method) -> list[Table]:
         for stage, words in zip(STAGES, _STAGE_WORDS, strict=True)
         for each in method.attainment[stage]
     ]
-    title = f"The chance of a level of {low:g} to {high:g} {test.unit}"
+    title = f"The chance of a level of {low:g} to {high:g}{_unit(test)}"
     return [Table(title, ["", "Levels", "Stated", "Observed"], rows)]
 
 
@@ -172,8 +172,8 @@ def plot_validation(test: BackTest) -> Figure:
             panel.legend(frameon=False, fontsize=9, loc="upper left")
         panel.axline((0, 0), slope=1, color=style.MUTED, linewidth=1)
         top = max(top, forecast.max(initial=0), observed.max(initial=0))
-        unit = f"({test.unit})"
-        style.label(panel, title=_STAGE_WORDS[stage], x=f"Forecast {unit}", y=f"Level {unit}")
+        x, y = (style.with_unit(name, test.unit) for name in ("Forecast", "Level"))
+        style.label(panel, title=_STAGE_WORDS[stage], x=x, y=y)
     for panel in axes[:2]:
         limits = (min(scorer.observed.value.min(initial=0), 0), 1.04 * top or 1)
         panel.set(xlim=limits, ylim=limits)
@@ -205,7 +205,7 @@ def _draw_by_levels(axes: Axes, test: BackTest) -> None:
     axes.vlines(range(len(scores)), low, high, color=style.INDIVIDUAL)
     axes.plot(value, "o", color=style.INDIVIDUAL)
     axes.set(xticks=range(len(scores)), xticklabels=list(scores), ylim=(0, None))
-    style.label(axes, title="What do levels add?", x="Levels known", y=f"MAE ({test.unit})")
+    style.label(axes, title="What do levels add?", x="Levels known", y=_title(test, "mae"))
 
 
 def _breakdown(title: str, first: str, groups: Iterable[tuple[str, Scores]]) -> Table:
@@ -225,9 +225,13 @@ def _name(method: Method) -> str:
 def _title(test: BackTest, name: str) -> str:
     if name == "within_tolerance":
         tolerance = test.scorer.tolerance
-        amount = f" or {tolerance.absolute:g} {test.unit}" * bool(tolerance.absolute)
+        amount = f" or {tolerance.absolute:g}{_unit(test)}" * bool(tolerance.absolute)
         return f"Within {100 * tolerance.relative:g}%{amount}"
-    return _TITLES[name] + f" ({test.unit})" * (name in _IN_UNITS)
+    return style.with_unit(_TITLES[name], test.unit if name in _IN_UNITS else None)
+
+
+def _unit(test: BackTest) -> str:
+    return f" {test.unit}" if test.unit else ""
 
 
 def _cell(scores: Scores, name: str) -> str:

@@ -76,6 +76,13 @@ def test_the_true_model_is_calibrated_and_levels_help(result):
     assert by_levels["2"].relative_mae < 0.7 * by_levels["1"].relative_mae
 
 
+def test_an_output_without_a_unit_is_given_none(make_model, cohort):
+    outputs = {"score": {"value": "central / V * 1.1", "error": "lognormal(sd=sigma)"}}
+    found = validate(make_model(outputs=outputs), cohort(2), draws=100, target=(10, 20))
+    assert found.to_dict()["unit"] is None
+    assert "mg/L" not in found.report() and "None" not in repr(found)
+
+
 def test_subgroups_share_out_the_levels(result):
     groups = {(each.column, each.label): each.a_priori.n for each in result.methods[0].subgroups}
     assert [n for (column, _), n in groups.items() if column == "ward"] == [375, 375]

@@ -87,9 +87,8 @@ class BackTest:
         return len(self.scorer.subject) > 0
 
     @property
-    def unit(self) -> str:
-        model = self.plan.models[0]
-        return model.outputs[self.output].unit or f"{model.units.amount}/{model.units.volume}"
+    def unit(self) -> str | None:
+        return self.plan.models[0].outputs[self.output].unit
 
     @cached_property
     def problems(self) -> tuple[Problem, ...]:

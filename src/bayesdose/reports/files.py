@@ -21,7 +21,7 @@ def save_page(path: str | PathLike[str], page: Callable[[], str]) -> Path:
         partial.replace(target)
     except OSError as error:
         problem = f"the report cannot be written here ({error.strerror})"
-        raise InputError(where, problem, "Name another file (option: --out)") from None
+        raise InputError(where, problem, "Name another file") from None
     finally:
         if os.path.exists(partial):  # noqa: PTH110
             partial.unlink()
