@@ -7,7 +7,7 @@ import socket
 import ssl
 import subprocess
 
-import httpx
+import httpx2
 import pytest
 import typer
 
@@ -72,7 +72,7 @@ def test_the_demo_serves_over_tls_and_leaves_nothing_behind(tmp_path, monkeypatc
     trust = ssl.create_default_context(cafile=certificate)
     with (
         server("--demo", *tls, lines=2) as (process, url, printed),
-        httpx.Client(base_url=url, verify=trust, trust_env=False, timeout=60) as client,
+        httpx2.Client(base_url=url, verify=trust, trust_env=False, timeout=60) as client,
     ):
         login = {"username": "viewer", "password": printed.split()[-1]}
         bearer = {

@@ -2,7 +2,7 @@ import itertools
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-import httpx
+import httpx2
 import pytest
 
 from bayesdose.web.store import audit
@@ -25,13 +25,13 @@ def test_killing_the_server_during_writes_loses_no_acknowledged_entry(
 
     def write(patient_id):
         """Return how many requests were acknowledged. Each holds two entries."""
-        with httpx.Client(headers=pharmacist.headers, trust_env=False, timeout=60) as client:
+        with httpx2.Client(headers=pharmacist.headers, trust_env=False, timeout=60) as client:
             for done in itertools.count():
                 pair = [{"time": ago(100 + 2 * done + n), "weight": "70 kg"} for n in (0, 1)]
                 path, body = f"{url}/api/patients/{patient_id}/entries", {"version": done + 1}
                 try:
                     assert client.post(path, json=body | {"labs": pair}).status_code == 201
-                except httpx.TransportError:
+                except httpx2.TransportError:
                     return done
                 if done == 10:
                     enough.set()
