@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from fastapi.routing import APIRoute
 from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import UploadFile
 
 from bayesdose.errors import InputError
 from bayesdose.web.errors import ForbiddenError, LoginError
@@ -119,6 +120,11 @@ async def typed_fields(request: Request) -> dict[str, str]:
     return typed
 
 
+async def _upload(request: Request) -> bytes:
+    file = (await request.form()).get("file")
+    return await file.read() if isinstance(file, UploadFile) else b""
+
+
 async def _caller(request: Request) -> Any:
     return request.state.caller
 
@@ -130,5 +136,6 @@ async def _database(request: Request) -> Any:
 Who = Annotated[Caller, Depends(_caller)]
 Db = Annotated[Database, Depends(_database)]
 Typed = Annotated[dict[str, str], Depends(typed_fields)]
+Upload = Annotated[bytes, Depends(_upload)]
 Id = Annotated[int, Path(ge=1, le=LARGEST_ID)]
 OptionalId = Annotated[int, Query(ge=0, le=LARGEST_ID)]

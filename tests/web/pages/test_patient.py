@@ -184,6 +184,17 @@ def test_a_new_patient_can_start_from_a_file(pharmacist, workloads, name):
     assert len(stored(pharmacist, "doses")) == 5
 
 
+def test_the_zone_that_a_sheet_was_read_in_cannot_be_changed_under_it(pharmacist):
+    files = {"file": ("any", b"Time,Dose (mg)\n9 Feb 2026 08:00,1000\n")}
+    start = {"csrf": pharmacist.csrf, "timezone": "UTC", "drug": "vancomycin"}
+    filled = pharmacist.post("/patients/from-file", data=start, files=files)
+    who = {"id": "MRN-1", "birth_date": "14 May 1963"}
+    refused = pharmacist.send_form(filled, "/patients", timezone="Asia/Tokyo", **who)
+    assert "were read in UTC" in words(refused)
+    pharmacist.send_form(refused, "/patients", timezone="UTC")
+    assert stored(pharmacist, "doses")[0]["time"] == "2026-02-09T08:00:00+00:00"
+
+
 @pytest.mark.parametrize(
     ("change", "said"),
     [

@@ -66,8 +66,12 @@ def test_after_logging_out_the_cookie_is_dead_and_an_open_form_shows_its_text(ph
     assert "Müller" not in late.text
 
 
-def test_a_token_is_shown_once_and_only_its_owner_revokes_it(pharmacist, colleague):
-    made = pharmacist.send_form(pharmacist.get("/account"), "/account/tokens", label="Lab feed")
+def test_a_token_needs_the_password_is_shown_once_and_only_its_owner_revokes_it(
+    pharmacist, colleague
+):
+    asked = pharmacist.send_form(pharmacist.get("/account"), "/account/tokens", label="Lab feed")
+    assert asked.status_code == 401
+    made = pharmacist.send_form(asked, "/account/tokens", own_password=PASSWORD)
     secret = re.search(r'id="secret">(.*?)<', made.text)[1]
     assert secret not in pharmacist.get("/account").text
     bearer = {"Authorization": f"Bearer {secret}"}

@@ -6,10 +6,9 @@ from fastapi import Request, Response
 
 from bayesdose.errors import BayesdoseError, InputError
 from bayesdose.tables.text import decode
-from bayesdose.web.access import Db, Typed, Who, router
+from bayesdose.web.access import Db, Typed, Upload, Who, router
 from bayesdose.web.errors import ConflictError
 from bayesdose.web.pages import forms
-from bayesdose.web.pages.worklist import Upload
 from bayesdose.web.responses import page, redirect
 from bayesdose.web.store import documents
 from bayesdose.web.work import library, revising

@@ -124,8 +124,13 @@ def change_password(request: Request, database: Db, caller: Who, typed: Typed) -
 @viewer.post("/account/tokens")
 def create_token(request: Request, database: Db, caller: Who, typed: Typed) -> Response:
     label, days = typed.get("label", "").strip()[:100], typed.get("days", "")
-    if not label or days not in ("1", "30", "90", "365"):
-        error = InputError("Token", "it needs a purpose and a lifetime", "Give both")
+    try:
+        if not label or days not in ("1", "30", "90", "365"):
+            raise InputError("Token", "it needs a purpose and a lifetime", "Give both")
+        # Otherwise a login left open on a ward could be turned into a year's access.
+        password = typed.get("own_password", "")
+        logins.check_password(database, caller.username, password, caller.address)
+    except BayesdoseError as error:
         return _account_page(request, error=error, typed=typed)
     with database.write() as connection:
         secret = logins.issue(

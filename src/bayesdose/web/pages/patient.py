@@ -11,10 +11,9 @@ from bayesdose.clinical.record import HOUR, Record
 from bayesdose.documents import parse_document
 from bayesdose.errors import BayesdoseError, InputError
 from bayesdose.findings import gravest_first
-from bayesdose.web.access import Db, Id, Typed, Who, router
+from bayesdose.web.access import Db, Id, Typed, Upload, Who, router
 from bayesdose.web.pages import forms
 from bayesdose.web.pages.chart_page import chart_page, viewed
-from bayesdose.web.pages.worklist import Upload
 from bayesdose.web.responses import redirect
 from bayesdose.web.store.patients import Chart
 from bayesdose.web.work import imports, library, records, triage

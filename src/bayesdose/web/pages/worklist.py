@@ -3,12 +3,11 @@
 import json
 from typing import Annotated, Any
 
-from fastapi import Depends, Query, Request, Response
-from starlette.datastructures import UploadFile
+from fastapi import Query, Request, Response
 
 from bayesdose.documents import parse_document
 from bayesdose.errors import BayesdoseError, InputError
-from bayesdose.web.access import Db, Typed, Who, router
+from bayesdose.web.access import Db, Typed, Upload, Who, router
 from bayesdose.web.pages import forms
 from bayesdose.web.responses import page, redirect
 from bayesdose.web.store.worklist import Group
@@ -16,14 +15,6 @@ from bayesdose.web.work import entries, imports, library, records, triage
 
 viewer, pharmacist = router("viewer"), router("pharmacist")
 ROUTERS = (viewer, pharmacist)
-
-
-async def _upload(request: Request) -> bytes:
-    file = (await request.form()).get("file")
-    return await file.read() if isinstance(file, UploadFile) else b""
-
-
-Upload = Annotated[bytes, Depends(_upload)]
 
 
 @viewer.get("/")
@@ -68,14 +59,22 @@ def fill_from_file(request: Request, typed: Typed, upload: Upload) -> Response:
     except BayesdoseError as error:
         return _new_page(request, error=error, typed=typed)
     fields = {name: text for name, text in forms.details_fields(newcomer.top).items() if text}
-    fields["entries"] = json.dumps(newcomer.batch.lists)
+    fields["entries"] = json.dumps(newcomer.batch.lists | {"timezone": newcomer.top["timezone"]})
     return _new_page(request, typed=typed | fields, batch=newcomer.batch)
 
 
 @pharmacist.post("/patients")
 def add_patient(request: Request, database: Db, caller: Who, typed: Typed) -> Response:
     try:
-        file = parse_document(typed.get("entries") or "{}", "Entries") | forms.details(typed)
+        read = parse_document(typed.get("entries") or "{}", "Entries")
+        file = read | forms.details(typed)
+        # A sheet's clock times became instants in that zone, and would now be hours out.
+        if any(map(read.get, entries.LIST_KINDS)) and read.get("timezone") != file.get("timezone"):
+            raise InputError(
+                "Time zone",
+                f"the file's times were read in {read.get('timezone')}",
+                "Put that back, or cancel and set the zone before you choose the file",
+            )
         with database.write() as connection:
             chart = records.admit(connection, caller, file, typed.get("location", ""))
     except BayesdoseError as error:
