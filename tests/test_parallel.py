@@ -1,10 +1,11 @@
 import os
 import time
 
+import numpy as np
 import pytest
 
 from bayesdose import parallel
-from bayesdose.errors import InputError
+from bayesdose.errors import InputError, NoAnswerError
 from bayesdose.parallel import batches, map_ordered
 
 
@@ -50,7 +51,13 @@ def test_an_error_in_a_worker_arrives_as_itself():
         list(map_ordered(work, range(3), workers="2"))
 
 
-@pytest.mark.parametrize("workers", [0, "-1", "many", 1.5])
+@pytest.mark.slow
+def test_a_worker_that_dies_is_reported():
+    with pytest.raises(NoAnswerError, match="memory"):
+        list(map_ordered(os._exit, [1], workers=np.int64(2)))
+
+
+@pytest.mark.parametrize("workers", [0, "-1", "--1", "many", 1.5])
 def test_bad_workers_are_refused(workers):
     with pytest.raises(InputError, match="Workers"):
         list(map_ordered(abs, [1], workers=workers))

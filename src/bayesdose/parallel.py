@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from itertools import chain, islice
 from typing import Any, TypeVar
 
-from bayesdose.errors import InputError
+from bayesdose.errors import InputError, NoAnswerError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -53,7 +53,7 @@ def map_ordered(
 def _results(
     function: Callable[[Item], Result], items: Iterator[Item], workers: Workers, total: int
 ) -> Iterator[Result]:
-    if isinstance(workers, str) and workers.strip().lstrip("-").isdecimal():
+    if str(workers).strip().removeprefix("-").isdecimal():
         workers = int(workers)
     if workers is None:
         yield from _while_short(function, items, total)
@@ -102,13 +102,17 @@ Pool = tuple[Callable[..., Any], Callable[[], int]]
 
 @contextmanager
 def _processes(count: int) -> Iterator[Pool]:
-    from loky import cpu_count, get_reusable_executor
+    from loky import BrokenProcessPool, cpu_count, get_reusable_executor
 
     if count < 1:
         raise InputError("Workers", f"{count} is fewer than one", "Give a number of processes")
     count = min(count, max(2, cpu_count()))
     executor = get_reusable_executor(count, timeout=_IDLE_WORKER_S, env=_ONE_THREAD)
-    yield executor.submit, lambda: 3 * count
+    try:
+        yield executor.submit, lambda: 3 * count
+    except BrokenProcessPool as error:
+        problem = "a worker process failed, as happens when memory runs out"
+        raise NoAnswerError("Workers", problem, "Use fewer (option: --workers 1)") from error
 
 
 @contextmanager

@@ -134,3 +134,10 @@ print(*(name for name in ("scipy.stats", "arviz_stats", "nutpie", "pandas") if n
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     )
     assert done.stdout.strip() == ""
+
+
+def test_quantiles_in_percent_are_refused(workloads):
+    table = {"ID": 1, "TIME": [0], "AMT": [20], "WT": 3, "APGR": 8}
+    result = bayesdose.forecast(workloads / "phenobarbital.toml", table)
+    with pytest.raises(InputError, match="Write 5% as"):
+        result.bands([5], levels=(5, 95))

@@ -77,6 +77,8 @@ class Forecast:
         levels: tuple[float, ...] = (0.05, 0.5, 0.95),
     ) -> Bands:
         """Return quantiles of the curve and of a new level at these times, in rising order."""
+        if not all(0 <= each <= 1 for each in levels):
+            raise InputError("Quantiles", "they are not between 0 and 1", "Write 5% as 0.05")
         return course_bands(self.average(id), times, self._output(output), levels)
 
     def plot(

@@ -49,6 +49,7 @@ def resolve_model(source: ModelSource) -> Model:
 
 def listed(given: Any, where: str) -> list[Any]:
     """Take one or several."""
+    given = given.tolist() if hasattr(given, "tolist") else given
     every = list(given) if isinstance(given, list | tuple) else [given]
     if not every:
         raise InputError(where, "the list is empty", "Give at least one")

@@ -76,7 +76,7 @@ def validate(
     tolerance: float = 0.2,
     absolute_tolerance: float = 0.0,
     target: tuple[float, float] | None = None,
-    design: Sequence[float] | None = None,
+    design: float | Sequence[float] | None = None,
     refit: bool = False,
     folds: int | None = None,
     draws: int = DRAWS,
@@ -95,7 +95,11 @@ def validate(
     strengths = tuple(dict.fromkeys(map(parse_strength, listed(prior_strength, "Prior strength"))))
     models = tuple(dict.fromkeys(map(resolve_model, listed(model, "Model"))))
     plan = Plan(
-        models=models, strengths=strengths, seed=seed, draws=check_draws(draws), target=target
+        models=models,
+        strengths=strengths,
+        seed=seed,
+        draws=check_draws(draws),
+        target=None if target is None else _range(target),
     )
     return back_test(
         plan,
@@ -103,7 +107,7 @@ def validate(
         output=output,
         by=[by] if isinstance(by, str) else by,
         tolerance=Tolerance(tolerance, absolute_tolerance),
-        design=design,
+        design=None if design is None else _times(design),
         refitted=[refit or folds is not None] * len(models),
         folds=folds,
         workers=workers,
@@ -118,14 +122,13 @@ def back_test(
     output: str | None,
     by: Sequence[str] | None,
     tolerance: Tolerance,
-    design: Sequence[float] | None,
+    design: tuple[float, ...] | None,
     refitted: Sequence[bool],
     folds: int | None,
     workers: Workers,
     progress: Progress | None,
 ) -> Validation:
     scored = _output(plan.models, output)
-    _check(plan.target, design)
     # What is wrong with one subject alone is left for the forecasts to find, and to report.
     tables = [read_events(source, model, fitting=False, complete=False) for model in plan.models]
     events = tables[0]
@@ -165,7 +168,7 @@ def back_test(
         groupings=tuple(subgroups),
         notes=tuple(dict.fromkeys(notes)),
         folds=folds,
-        design=None if design is None else tuple(design),
+        design=design,
     )
 
 
@@ -186,11 +189,16 @@ def _output(models: Sequence[Model], name: str | None) -> int:
     return folded.index(name.lower())
 
 
-def _check(target: tuple[float, float] | None, design: Sequence[float] | None) -> None:
-    if target is not None and not (len(target) == 2 and target[0] < target[1]):
+def _range(target: tuple[float, float]) -> tuple[float, float]:
+    if len(limits := listed(target, "Target")) != 2 or not limits[0] < limits[1]:
         raise InputError("Target", "it is not a range", "Give its lower and then its upper limit")
-    if design is not None and not (0 < len(design) <= 100 and all(map(math.isfinite, design))):
+    return limits[0], limits[1]
+
+
+def _times(design: float | Sequence[float]) -> tuple[float, ...]:
+    if len(times := listed(design, "Design")) > 100 or not all(map(math.isfinite, times)):
         raise InputError("Design", "it is not a list of times", "Give 1 to 100 sampling times")
+    return tuple(times)
 
 
 def _check_alike(models: Sequence[Model], tables: Sequence[Events]) -> None:

@@ -52,7 +52,7 @@ class FitPlots(Checks):
     ) -> Figure:
         """`subjects` are IDs. Of many, the default is the worst fitted and then an even spread."""
         output, ids = self.output_name(output), self.events.ids
-        named = [subjects] if isinstance(subjects, str | int) else subjects
+        named = [subjects] if isinstance(subjects, str | int | np.integer) else subjects
         wanted = [] if named is None else [str(each) for each in named]
         known = {ids[index]: int(index) for index in self.levels.subject[self.of_output(output)]}
         for name in wanted:

@@ -135,3 +135,9 @@ def test_a_fit_shows_itself(fit):
     assert "converged" in repr(fit) and len(repr(fit)) < 1000
     assert "sd(eta_v)" in fit._repr_html_()
     assert fit.to_frame().loc["v", "q50"] == fit.parameters["v"].q50
+
+
+def test_numpy_integers_serve_as_bins_and_ids(fit):
+    report = fit.report()
+    assert len(report.vpc(bins=np.int64(2)).counts) == 2
+    assert report.plot_individuals(np.int64(7)).axes[0].get_title("left") == "Subject 7"

@@ -83,6 +83,14 @@ def test_an_output_without_a_unit_is_given_none(make_model, cohort):
     assert "mg/L" not in found.report() and "None" not in repr(found)
 
 
+def test_options_may_be_arrays_or_single_numbers(make_model, cohort):
+    def run(**options):
+        return validate(make_model(), cohort(2), draws=100, **options).to_dict()
+
+    given = run(design=20, target=np.array([10, 20]), prior_strength=np.array([0.5, 1]))
+    assert given == run(design=[20], target=(10, 20), prior_strength=[0.5, 1.0])
+
+
 def test_subgroups_share_out_the_levels(result):
     groups = {(each.column, each.label): each.a_priori.n for each in result.methods[0].subgroups}
     assert [n for (column, _), n in groups.items() if column == "ward"] == [375, 375]
@@ -162,6 +170,7 @@ def test_censoring_does_not_favour_a_model_that_forecasts_too_high(make_model, c
     [
         ({"tolerance": 20}, "fraction"),
         ({"target": (20, 10)}, "range"),
+        ({"target": 15}, "range"),
         ({"by": "CRLC"}, "'CRCL'"),
         ({"output": "levels"}, "'level'"),
         ({"design": [3, 23, 34]}, "besides those of the design"),

@@ -153,7 +153,7 @@ class Checks:
         if not own.any():
             raise InputError("Predictive check", "no level is selected", "Select some")
         x = self.axis(against or natural_axis(self.levels.taken(self.of_output(output))))[own]
-        if bins is None or (isinstance(bins, int) and bins > 0):
+        if bins is None or (isinstance(bins, int | np.integer) and bins > 0):
             edges = vpc.bin_edges(x, bins)
         elif len(edges := np.unique(np.asarray(bins, np.float64))) < 2 or math.isnan(edges[-1]):
             raise InputError("Bins", f"{bins!r} makes no bin", "Give their number, or their edges")
