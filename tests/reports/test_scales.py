@@ -75,6 +75,7 @@ def test_an_additive_error_has_the_unit_of_its_output(error, expected):
 )
 def test_only_a_log_normal_effect_has_a_cv(clearance, lognormal):
     assert lognormal_effects(model(clearance)) == ["eta"] * lognormal
+    assert (bayesdose.prior(model(clearance)).effects["eta"].cv is not None) == lognormal
 
 
 def test_the_cv_is_that_of_the_parameter():

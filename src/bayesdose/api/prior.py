@@ -21,6 +21,7 @@ from bayesdose.model.description import span
 from bayesdose.model.vocabulary import QUANTITIES
 from bayesdose.model.writing import error_text
 from bayesdose.reports.prior import plot_prior, prior_html
+from bayesdose.reports.scales import lognormal_effects
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -95,7 +96,9 @@ def prior(
     else:
         values, findings = _from_patient(resolved, patient)
     found = individual_prior(resolved, values, truncate=truncate, seed=seed)
-    found = replace(found, findings=(*findings, *found.findings))
+    lognormal = lognormal_effects(resolved)
+    effects = {n: s if n in lognormal else replace(s, cv=None) for n, s in found.effects.items()}
+    found = replace(found, effects=effects, findings=(*findings, *found.findings))
     return PriorResult(**vars(found), at=at or {}, position=found.locate(at) if at else None)
 
 
