@@ -22,7 +22,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import httpx
+import httpx2
 from sqlalchemy import create_engine, make_url
 
 from bayesdose.clinical.advice.advise import advise
@@ -111,7 +111,7 @@ def fill(location: str, patients: int, users: int, rng: random.Random) -> None:
 
 
 @contextmanager
-def site(kind: str, patients: int, users: int, rng: random.Random) -> Iterator[list[httpx.Client]]:
+def site(kind: str, patients: int, users: int, rng: random.Random) -> Iterator[list[httpx2.Client]]:
     """Serve a new site, and yield its users, each logged in and holding a token."""
     with ExitStack() as stack:
         location = stack.enter_context(empty_database(kind))
@@ -121,7 +121,7 @@ def site(kind: str, patients: int, users: int, rng: random.Random) -> Iterator[l
         stack.callback(process.terminate)
         url, clients = re.findall(r"http\S+", process.stdout.readline())[0], []
         for number in range(users):
-            client = stack.enter_context(httpx.Client(base_url=url, timeout=120, trust_env=False))
+            client = stack.enter_context(httpx2.Client(base_url=url, timeout=120, trust_env=False))
             login = {"username": f"user{number}", "password": PASSWORD}
             client.post("/login", data=login)
             token = client.post("/api/login", json=login).json()["token"]
@@ -131,7 +131,7 @@ def site(kind: str, patients: int, users: int, rng: random.Random) -> Iterator[l
         yield clients
 
 
-def fetch(client: httpx.Client, path: str) -> httpx.Response:
+def fetch(client: httpx2.Client, path: str) -> httpx2.Response:
     return client.get(path).raise_for_status()
 
 
@@ -147,7 +147,7 @@ def report(what: str, time_s: float, against: str, base_s: float) -> None:
     print(f"{what}: {figures}, ratio {ratio:.2f} {harness.at_most(ratio, 2)}")
 
 
-def advice_times(client: httpx.Client, count: int) -> None:
+def advice_times(client: httpx2.Client, count: int) -> None:
     """Each request is about a different patient, so that none is answered from memory."""
     rounds = []
     for number in range(2, 2 * count + 2, 2):
@@ -165,11 +165,11 @@ def advice_times(client: httpx.Client, count: int) -> None:
     report("Advice as a page, with its charts", page, "in process, without charts,", in_process)
 
 
-def shift(client: httpx.Client, own: list[int], end: float) -> list[tuple[str, float, bool]]:
+def shift(client: httpx2.Client, own: list[int], end: float) -> list[tuple[str, float, bool]]:
     """Work through patients with no pause. Return each request's name, time and success."""
     log = []
 
-    def send(name: str, method: str, path: str, body: object = None) -> httpx.Response:
+    def send(name: str, method: str, path: str, body: object = None) -> httpx2.Response:
         begun, response = time.perf_counter(), None
         try:
             response = client.request(method, path, json=body)
@@ -189,14 +189,14 @@ def shift(client: httpx.Client, own: list[int], end: float) -> list[tuple[str, f
             answer = send("advice", "GET", f"{api}/advice").json()
             order = {key: answer[key] for key in ("version", "as_of", "basis")}
             send("signing", "POST", f"{api}/orders", order | {"reason": "Benchmark"})
-        except httpx.HTTPError as error:
+        except httpx2.HTTPError as error:
             print(f"  {error}".splitlines()[0])
         if time.perf_counter() > end:
             break
     return log
 
 
-def crowd(clients: list[httpx.Client], patients: int, span_s: float) -> int:
+def crowd(clients: list[httpx2.Client], patients: int, span_s: float) -> int:
     """Return the number of errors."""
     begun, users = time.perf_counter(), len(clients)
     shares = [list(range(n + 1, patients + 1, users)) for n in range(users)]

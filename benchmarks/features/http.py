@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 
-import httpx
+import httpx2
 import numpy as np
 import psutil
 
@@ -22,7 +22,7 @@ from benchmarks.inputs import patient
 
 
 @contextmanager
-def served() -> Iterator[tuple[httpx.Client, psutil.Process]]:
+def served() -> Iterator[tuple[httpx2.Client, psutil.Process]]:
     command = [*BAYESDOSE, "serve", "--demo", "--port", "0"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     with subprocess.Popen(command, text=True, **pipes) as server:
@@ -32,7 +32,7 @@ def served() -> Iterator[tuple[httpx.Client, psutil.Process]]:
                 said += (line := server.stdout.readline())
                 assert line, f"the server did not start: {said}"
             login = {"username": "administrator", "password": found[2]}
-            with httpx.Client(base_url=found[1], timeout=300, trust_env=False) as client:
+            with httpx2.Client(base_url=found[1], timeout=300, trust_env=False) as client:
                 token = client.post("/api/login", json=login).raise_for_status().json()["token"]
                 client.headers["Authorization"] = f"Bearer {token}"
                 client.post("/login", data=login)
@@ -79,7 +79,7 @@ def measure(table: Table, scene: Scene) -> None:
         name = "Start the demo, and log in"
         table.row(name, time.perf_counter() - begun, server.memory_info().rss / 1e6)
 
-        def ask(name: str, path: str, body: object = None) -> httpx.Response:
+        def ask(name: str, path: str, body: object = None) -> httpx2.Response:
             begun = time.perf_counter()
             reply = client.get(path) if body is None else client.post(path, json=body)
             times[name].append(time.perf_counter() - begun)
