@@ -33,7 +33,6 @@ class Coverage:
 
 
 def coverage(course: Course, model: Model) -> Coverage:
-    derived = derive(course, model)
     present = {name: float(values[0]) for name, values in course.present.items()}
     outside, inside, unseen = list(_adult_equations(model, present)), [], []
     for name, bounds in model.studied.ranges.items():
@@ -50,7 +49,8 @@ def coverage(course: Course, model: Model) -> Coverage:
         if name in present and not _holds(present[name], bounds):
             unseen.append(_beyond(words(name), present[name], bounds, QUANTITIES[name]))
     # Outside the population, a covariate such as an infant's Cockcroft-Gault means nothing.
-    for covariate in () if outside else model.covariates:
+    derived = Derived({}, frozenset(), ()) if outside else derive(course, model)
+    for covariate in model.covariates:
         if covariate.name not in derived.timelines:
             continue
         values = derived.timelines[covariate.name][1]

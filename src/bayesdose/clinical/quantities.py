@@ -96,7 +96,8 @@ class Course:
         return self.within(np.concatenate([np.zeros(1), *times]))
 
     def within(self, times: Floats) -> Floats:
-        return np.unique(np.clip(np.append(times, self.first), self.first, 0))
+        first = self.first
+        return np.array(sorted({min(max(time, first), 0.0) for time in [first, *times.tolist()]}))
 
     def at(
         self, times: Floats, rule: BetweenRows = "previous", names: Iterable[str] = _DERIVED
@@ -109,11 +110,11 @@ class Course:
             "female": None if patient.sex is None else patient.sex == "female",
             "birth_weight": patient.birth_weight_kg,
             "dialysis": patient.dialysis not in (None, "none"),
-            "course_day": np.floor(np.round(np.maximum(times - self.start, 0) / 24, 9)) + 1,
+            "course_day": np.floor((np.maximum(times - self.start, 0) / 24).round(9)) + 1,
         }
         if patient.age_years is not None:
-            days = np.maximum(np.round(patient.age_years * DAYS_PER_YEAR + 7 * weeks, 9), 0)
-            plain |= {"age": np.round(days / DAYS_PER_YEAR, 12), "postnatal_age": days}
+            days = np.maximum((patient.age_years * DAYS_PER_YEAR + 7 * weeks).round(9), 0)
+            plain |= {"age": (days / DAYS_PER_YEAR).round(12), "postnatal_age": days}
             if gestation is None and patient.age_years >= TERM_ASSUMED_YEARS:
                 gestation = TERM_WEEKS
                 postmenstrual = TERM_WEEKS + patient.age_years * DAYS_PER_YEAR / 7
@@ -121,11 +122,11 @@ class Course:
         plain["postmenstrual_age"] = None if postmenstrual is None else postmenstrual + weeks
         plain |= {name: name in patient.conditions for name in CONDITIONS}
         plain |= {name: values_at(times, *known, rule) for name, known in self.measured.items()}
-        found = {
-            name: np.full(len(times), value, dtype=np.float64)
-            for name, value in plain.items()
-            if value is not None
-        }
+        given = {name: value for name, value in plain.items() if value is not None}
+        table = np.empty((len(given), len(times)))
+        for row, value in enumerate(given.values()):
+            table[row] = value
+        found: dict[str, Floats] = dict(zip(given, table, strict=True))
         for name in _DERIVED.keys() & set(names):
             equation, needs = _DERIVED[name]
             if found.keys() >= set(needs):

@@ -6,56 +6,33 @@ Callers work in mg, hours and their own unit of concentration; `Scales` converts
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from enum import IntEnum
 from functools import cached_property
 from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 
 from bayesdose.arrays import Floats, Ints
-from bayesdose.dosing.regimens import DAY_H, Administration, Regimen
+from bayesdose.dosing.regimens import Administration, Regimen
+from bayesdose.dosing.responses import UNIT_BOLUS, UNIT_DRIP, UNIT_INFUSION, Response, is_invariant
+from bayesdose.dosing.scales import Scales
 from bayesdose.engine.simulator import Simulator
 from bayesdose.engine.status import NO_STEADY_STATE, OK
-from bayesdose.engine.structure import is_proportional, names_behind, route_expressions
-from bayesdose.events.build import Dose, Level, Mark, Row, append, copies, make_events, select
+from bayesdose.engine.structure import is_proportional
+from bayesdose.events.build import Dose, Level, Mark, Row, append, copies, select
 from bayesdose.events.table import MODELLED_DURATION, MODELLED_RATE, Events, Evid, is_dose
 from bayesdose.individual.posterior import Posterior
 from bayesdose.individual.weights import resample
-from bayesdose.model.definition import Model
 
 # A few draws in the far tail may defeat the solver. They count as above every limit.
 TOLERATED_FAILURES = 0.01
 # Of areas and peaks: far finer than the draws can resolve.
 ACCURACY = 1e-4
 ODE_TOLERANCE = 1e-6
-# How far past now a response is known.
-HORIZON_H = 1e5
 _ROUNDING_H = 1e-9
 _BANDS = 48
 
 Time = TypeVar("Time", float, Floats)
-
-
-class Reading(NamedTuple):
-    """Which output of the model to read, and the factor from its unit to the caller's."""
-
-    output: int = 0
-    factor: float = 1.0
-
-
-@dataclass(frozen=True, kw_only=True)
-class Scales:
-    """The default suits a model in mg and hours, with its first route and output."""
-
-    hours_per_unit: float = 1.0
-    amount_per_mg: float = 1.0
-    route: int = 0
-    concentration: Reading = field(default_factory=Reading)
-    # The other outputs that a target names.
-    outputs: Mapping[str, Reading] = field(default_factory=dict)
-
-    def reading(self, output: str | None) -> Reading:
-        return self.concentration if output is None else self.outputs[output]
+Cases = tuple[int | Ints, Floats, Floats]
 
 
 class Probe(NamedTuple):
@@ -69,26 +46,14 @@ class Probe(NamedTuple):
     threshold: float = 0.0
 
 
-class Response(IntEnum):
-    """The level from now on after one input alone."""
-
-    # The doses that were given.
-    WASHOUT = 0
-    # 1 mg now.
-    BOLUS = 1
-    # 1 mg/h from now on.
-    INFUSION = 2
-    # 1 mg a day, for a day at steady state.
-    STEADY = 3
-
-
 @dataclass(eq=False)
 class _Shared:
     """What does not depend on the draws, and so is worked out once for every thinning of them."""
 
     events: Events | None = None
     superposes: bool | None = None
-    responses: Simulator | None = None
+    # With the subject of each steady state that it holds after the responses.
+    responses: tuple[Simulator, dict[Regimen, int]] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -176,7 +141,7 @@ class Member:
         """Whether every later dose adds the same curve, in proportion to its amount."""
         if self._shared.superposes is None:
             self._shared.superposes = (
-                _is_invariant(self.posterior.model, self.scales.concentration.output)
+                is_invariant(self.posterior.model, self.scales.concentration.output)
                 and not self.changes
                 and float(self.events.time[-1]) <= self._time(self.now_h + _ROUNDING_H)
             )
@@ -186,12 +151,10 @@ class Member:
         self, response: Response, statistic: Literal["auc", "trough"], windows_h: Floats
     ) -> Floats:
         """Return (window, draw), for windows in hours after now. The member must superpose."""
-        if self._shared.responses is None:
-            self._shared.responses = self._responses()
-        simulator, (output, factor) = self._shared.responses, self.scales.concentration
+        (simulator, _), (output, factor) = self._responses(), self.scales.concentration
         found = simulator.exposure(
             response,
-            *self.posterior.cases(simulator, response),
+            *self._cases(simulator, response),
             windows=self._time(self.now_h + windows_h),
             output=output,
             accuracy=ACCURACY,
@@ -200,53 +163,55 @@ class Member:
             factor *= self.scales.hours_per_unit
         return _or_infinite(simulator, found.status, getattr(found, statistic).T * factor)
 
-    def _responses(self) -> Simulator:
-        """Make each Response a subject. All but the washout keep only their own dose and end."""
-        model, route = self.posterior.model, self.scales.route
-        now, day = max(self._time(self.now_h), float(self.events.time[-1])), self._time(DAY_H)
-        rows: list[Row] = [
-            *[Dose(now, 0.0, route)] * 2,
-            Dose(now, 0.0, route, interval=day, steady_state=1),
-            Mark(now + day),
-            Mark(now + self._time(HORIZON_H + DAY_H)),
-        ]
-        events = append(self.events, model, rows)
-        doses = len(self.events.time) + np.arange(3)
-        mg, over_h = np.array([[1.0, 2 * HORIZON_H, 1.0], [0.0, 2 * HORIZON_H, DAY_H]])
-        keep = np.zeros((len(Response), len(events.time)), bool)
-        keep[Response.WASHOUT, : doses[0]] = keep[[1, 2, 3], doses] = True
-        keep[: Response.STEADY, -1] = keep[Response.STEADY, -2] = True
-        return Simulator(model, copies(self._with_doses(events, doses, mg, over_h), keep))
+    def _responses(self, steady: Sequence[Regimen] = ()) -> tuple[Simulator, dict[Regimen, int]]:
+        """A simulator is dear to set up, so the first steady states to be asked for join it."""
+        if self._shared.responses is None:
+            held = list(dict.fromkeys([UNIT_DRIP, *steady]))
+            simulator = Simulator(self.posterior.model, self._apart(held, responses=True))
+            places = {regimen: place for place, regimen in enumerate(held, len(Response))}
+            self._shared.responses = simulator, places
+        return self._shared.responses
+
+    def _apart(self, steady: Sequence[Regimen], responses: bool = False) -> Events:
+        """Make a subject of each Response, if asked, and of an interval of each steady state."""
+        inputs = [UNIT_BOLUS, UNIT_INFUSION, *steady] if responses else steady
+        mg, interval_h, over_h = np.array([(r.amount_mg, r.interval_h, r.over_h) for r in inputs]).T
+        # Coming last, these rows take the covariates that hold in the end.
+        now, last = self._time(self.now_h), float(self.events.time[-1])
+        rows: list[Row] = [Dose(last, 1.0, self.scales.route), Mark(last)]
+        events = append(self.events, self.posterior.model, rows)
+        keep = np.zeros((responses + len(inputs), len(events.time)), bool)
+        keep[:, -2:] = True
+        if responses:
+            keep[Response.WASHOUT, :-2], keep[Response.WASHOUT, -2] = True, False
+        events = copies(events, keep)
+        doses = events.starts[responses:-1]
+        cycles = doses[-len(steady) :]
+        events.time[events.starts[1] - 1] = self._time(self.now_h + UNIT_BOLUS.interval_h)
+        events.time[doses], events.time[doses + 1] = now, self._time(self.now_h + interval_h)
+        events.interval[cycles] = self._time(interval_h[-len(steady) :])
+        events.steady_state[cycles] = 1
+        return self._with_doses(events, doses, mg, over_h)
 
     def steady(self, regimens: Sequence[Regimen], probes: Sequence[tuple[Probe, ...]]) -> Floats:
         """Return (regimen, probe, draw) at steady state, for a dose that starts at `now_h`."""
-        model, now = self.posterior.model, self._time(self.now_h)
-        covariates = dict(
-            zip((c.name for c in model.covariates), self.events.covariates[-1], strict=True)
-        )
-        rows: list[Row] = [
-            Dose(now, 1.0, self.scales.route, interval=1.0, steady_state=1),
-            Mark(now + 1.0),
-        ]
-        events = select(make_events(model, rows, covariates), [0] * len(regimens))
-        amounts, intervals, overs = np.array(
-            [(r.amount_mg, r.interval_h, r.over_h) for r in regimens]
-        ).T
-        dose_rows = events.starts[:-1]
-        events = self._with_doses(events, dose_rows, amounts, overs)
-        interval, time = events.interval.copy(), events.time.copy()
-        interval[dose_rows] = self._time(intervals)
-        time[dose_rows + 1] = self._time(self.now_h + intervals)
+        simulator, places = self._responses(regimens) if self.superposes else (None, {})
+        if simulator and places.keys() >= set(regimens):
+            subjects = [places[regimen] for regimen in regimens]
+        else:
+            simulator = Simulator(self.posterior.model, self._apart(regimens), ODE_TOLERANCE)
+            subjects = list(range(len(regimens)))
+        ends_h = [self.now_h + regimen.interval_h for regimen in regimens]
         # A window may run past a subject's last row, so those to the end of an interval are alike.
-        last_h = self.now_h + float(intervals.max())
+        last_h = max(ends_h)
         alike = [
             tuple(
                 Probe(statistic, from_h, last_h if to_h >= end_h else to_h, 1.0, output, threshold)
                 for statistic, from_h, to_h, _, output, threshold in asked
             )
-            for asked, end_h in zip(probes, (self.now_h + intervals).tolist(), strict=True)
+            for asked, end_h in zip(probes, ends_h, strict=True)
         ]
-        found = self._probe(replace(events, interval=interval, time=time), alike)
+        found = self._probe(simulator, subjects, alike)
         found *= np.array([[[probe.factor] for probe in asked] for asked in probes])
         return found
 
@@ -266,7 +231,9 @@ class Member:
         keep[plan, row] = True
         rows = np.cumsum(keep).reshape(keep.shape)[plan, row] - 1
         _, mg, over_h = np.array([dose for plan in plans for dose in plan]).reshape(-1, 3).T
-        return self._probe(self._with_doses(copies(events, keep), rows, mg, over_h), probes)
+        events = self._with_doses(copies(events, keep), rows, mg, over_h)
+        simulator = Simulator(self.posterior.model, events, ODE_TOLERANCE)
+        return self._probe(simulator, range(len(plans)), probes)
 
     def levels(self, plan: Sequence[Administration], times_h: Floats) -> "Levels":
         """Predict at rising times. At the very time of a planned dose, the level comes first."""
@@ -280,10 +247,17 @@ class Member:
         doses = np.array(plan).reshape(-1, 3)
         rows = np.flatnonzero(events.amount < 0)
         simulator = Simulator(model, self._with_doses(events, rows, doses[:, 1], doses[:, 2]))
-        found = simulator.predict(0, *self.posterior.cases(simulator))
+        found = simulator.predict(0, *self._cases(simulator, 0))
         _check(simulator, found.status)
         value, scale, df = (a.reshape(self.size, -1) for a in (found.value, found.scale, found.df))
-        return Levels(np.nan_to_num(value, nan=np.inf), scale, df, reading.factor)
+        return Levels(np.where(np.isnan(value), np.inf, value), scale, df, reading.factor)
+
+    def _cases(self, simulator: Simulator, subject: int) -> tuple[Floats, Floats]:
+        """Without occasions, the effects are the same whatever the events."""
+        posterior = self.posterior
+        if any(effect.per for effect in posterior.model.effects):
+            return posterior.cases(simulator, subject)
+        return posterior.population, posterior.effects
 
     def _time(self, hours: Time) -> Time:
         return hours / self.scales.hours_per_unit
@@ -297,31 +271,31 @@ class Member:
         rate[rows] = np.where((over_h == 0) & (mg > 0), modelled, 0.0)
         return replace(events, amount=amount, duration=duration, rate=rate)
 
-    def _probe(self, events: Events, probes: Sequence[tuple[Probe, ...]]) -> Floats:
+    def _probe(
+        self, simulator: Simulator, subjects: Sequence[int], probes: Sequence[tuple[Probe, ...]]
+    ) -> Floats:
         """Run each subject's probes, with one engine call for all subjects that share them."""
-        simulator = Simulator(self.posterior.model, events, ODE_TOLERANCE)
-        population, effects = self.posterior.cases(simulator)
+        population, effects = self._cases(simulator, subjects[0])
         sharing: dict[tuple[Probe, ...], list[int]] = defaultdict(list)
-        for subject, asked in enumerate(probes):
-            sharing[asked].append(subject)
+        for row, asked in enumerate(probes):
+            sharing[asked].append(row)
         results = np.empty((len(probes), len(probes[0]), self.size))
-        for asked, subjects in sharing.items():
-            repeats = (len(subjects), 1)
-            cases = (
-                np.repeat(subjects, self.size),
-                population if population.ndim == 1 else np.tile(population, repeats),
-                np.tile(effects, repeats),
-            )
+        for asked, rows in sharing.items():
+            cases: Cases = subjects[rows[0]], population, effects
+            if len(rows) > 1:
+                cases = (
+                    np.array(subjects)[rows].repeat(self.size),
+                    population if population.ndim == 1 else np.tile(population, (len(rows), 1)),
+                    np.tile(effects, (len(rows), 1)),
+                )
             for output in {probe.output for probe in asked}:
                 columns = [i for i, probe in enumerate(asked) if probe.output == output]
                 found = self._read(simulator, cases, [asked[i] for i in columns])
                 for column, values in zip(columns, found, strict=True):
-                    results[subjects, column] = values.reshape(len(subjects), self.size)
+                    results[rows, column] = values.reshape(len(rows), self.size)
         return results
 
-    def _read(
-        self, simulator: Simulator, cases: tuple[Ints, Floats, Floats], probes: list[Probe]
-    ) -> Floats:
+    def _read(self, simulator: Simulator, cases: Cases, probes: list[Probe]) -> Floats:
         index, factor = self.scales.reading(probes[0].output)
         unit_h = self.scales.hours_per_unit
         windows = list(dict.fromkeys((probe.from_h, probe.to_h) for probe in probes))
@@ -359,16 +333,6 @@ def _numbered(times_h: Iterable[float]) -> Iterator[tuple[float, int]]:
     for time_h in times_h:
         seen[time_h] = seen.get(time_h, 0) + 1
         yield time_h, seen[time_h]
-
-
-def _is_invariant(model: Model, output: int) -> bool:
-    """Whether the output is linear in doses, solved exactly, and blind to the clock."""
-    used = [*model.kinetics.values(), *route_expressions(model), model.outputs[output].value]
-    return (
-        not (model.odes or model.initial)
-        and is_proportional(model, output)
-        and "t" not in names_behind(model, used)
-    )
 
 
 def _or_infinite(simulator: Simulator, status: Ints, values: Floats) -> Floats:

@@ -8,9 +8,11 @@ from typing import Self, TypeVar
 import numpy as np
 
 from bayesdose.arrays import Floats, Ints
-from bayesdose.dosing.member import HORIZON_H, Member, Probe, Response, Scales
+from bayesdose.dosing.member import Member, Probe
 from bayesdose.dosing.panel import Panel
 from bayesdose.dosing.regimens import CONTINUOUS_H, DAY_H, Administration, Course, Regimen
+from bayesdose.dosing.responses import HORIZON_H, UNIT_DRIP, Response
+from bayesdose.dosing.scales import Scales
 from bayesdose.dosing.superposition import Sums
 from bayesdose.dosing.targets import AUC24, Measure
 from bayesdose.individual.averaging import Average
@@ -197,22 +199,16 @@ class Outlook:
         )
         daily = scalable and list(measures) == [AUC24]
         # One simulation serves every amount that shares an interval and an infusion time.
-        keys = [
-            (1.0, DAY_H, 0.0)
-            if daily
-            else (1.0 if scalable else r.amount_mg, r.interval_h, r.over_h)
-            for r in regimens
-        ]
+        if daily:
+            drips = all(member.superposes for member in self.members)
+            keys = [(1.0, DAY_H, UNIT_DRIP.over_h if drips else 0.0)] * len(regimens)
+        else:
+            keys = [(1.0 if scalable else r.amount_mg, r.interval_h, r.over_h) for r in regimens]
         places = {key: place for place, key in enumerate(dict.fromkeys(keys))}
         shapes = [Regimen(*key) for key in places]
         probes = [tuple(_probe(m, shape, self.now_h) for m in measures) for shape in shapes]
-
-        def run(member: Member) -> Floats:
-            if daily and member.superposes:
-                return member.response(Response.STEADY, "auc", np.array([[0.0, DAY_H]]))[None]
-            return _in_batches(member, member.steady, shapes, probes)
-
-        found, shape = self._join(run), np.array([places[key] for key in keys])
+        found = self._join(lambda member: _in_batches(member, member.steady, shapes, probes))
+        shape = np.array([places[key] for key in keys])
         factor = np.array(
             [r.daily_mg if daily else r.amount_mg if scalable else 1.0 for r in regimens], float
         )

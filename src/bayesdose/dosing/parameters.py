@@ -11,7 +11,7 @@ HALF_LIFE = "half_life_h"
 
 def parameters(outlook: Outlook) -> dict[str, Floats]:
     """Return draws of what every model calls by one name and, if all have it, the half-life."""
-    each = [_of_member(member) for member in outlook.members]
+    each = [_of_member(member)[0] for member in outlook.members]
     same_units = len({member.posterior.model.units for member in outlook.members}) == 1
     shared = [
         name
@@ -21,7 +21,21 @@ def parameters(outlook: Outlook) -> dict[str, Floats]:
     return {name: np.concatenate([values[name] for values in each]) for name in shared}
 
 
-def _of_member(member: Member) -> dict[str, Floats]:
+def disposition(member: Member) -> Floats | None:
+    """Return 1 / CL and the half-life as (key, draw), if the first is the AUC24 but for scale."""
+    model, scales = member.posterior.model, member.scales
+    if not member.superposes or model.routes[scales.route].fraction:
+        return None
+    read = model.outputs[scales.concentration.output].value.names - set(model.states)
+    if read != model.kinetics["V1"].names:
+        return None
+    values, clearance = _of_member(member)
+    if clearance is None:
+        return None
+    return np.array([np.broadcast_to(1 / clearance, member.size), values[HALF_LIFE]])
+
+
+def _of_member(member: Member) -> tuple[dict[str, Floats], Floats | None]:
     """The half-life is the effective one, ln 2 · Vss / CL, which governs accumulation."""
     posterior, values = member.posterior, member.posterior.parameters()
     model, events = posterior.model, posterior.events
@@ -34,10 +48,11 @@ def _of_member(member: Member) -> dict[str, Floats]:
         **values,
     }
     needed = {key: model.kinetics[key] for key in ("CL", "V1", "V2", "V3") if key in model.kinetics}
+    clearance = None
     # Kinetics that depend on the amounts have no one half-life.
     if needed and all(expression.names <= scope.keys() for expression in needed.values()):
         clearance, *volumes = (expression.compute(scope) for expression in needed.values())
         with np.errstate(divide="ignore"):
             half_life_h = np.log(2) * sum(volumes) / clearance * member.scales.hours_per_unit
         values[HALF_LIFE] = np.broadcast_to(half_life_h, member.size)
-    return values
+    return values, clearance

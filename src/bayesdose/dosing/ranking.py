@@ -86,8 +86,9 @@ def score(
         and outlook.proportional
     ):
         # The AUC alone is nearly free, while each interval and infusion time has its own peak.
-        panels = outlook.panels(regimens, target.measures)
-        panels |= outlook.thinned(_SHOWN_DRAWS).panels(regimens, shown)
+        # Those go first, so that one simulator is made with all of their shapes in it.
+        panels = outlook.thinned(_SHOWN_DRAWS).panels(regimens, shown)
+        panels = outlook.panels(regimens, target.measures) | panels
     else:
         panels = outlook.panels(regimens, list(wanted))
     return judge(regimens, panels, target, cautions)

@@ -1,8 +1,8 @@
 """Regimens, and the limits within which they can be ordered. Amounts are in mg and times in h."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 DAY_H = 24.0
@@ -112,6 +112,10 @@ class Formulary:
     # Holds for any 24 hours, counting loads and the doses already given.
     max_daily_mg: float = math.inf
     pause_step_h: float = 4.0
+    # An advice asks about each regimen several times.
+    _breaches: dict[Regimen, tuple[str, ...]] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
 
     def regimen(self, amount_mg: float, interval_h: float) -> Regimen:
         over_h = interval_h if self.continuous else self.infusion.hours(amount_mg)
@@ -124,27 +128,31 @@ class Formulary:
 
     def breaches(self, regimen: Regimen) -> list[str]:
         """Name each limit that a regimen breaks."""
-        found = []
+        if (found := self._breaches.get(regimen)) is None:
+            found = self._breaches[regimen] = tuple(self._broken(regimen))
+        return list(found)
+
+    def _broken(self, regimen: Regimen) -> Iterator[str]:
         if exceeds(regimen.amount_mg, self.max_dose_mg):
-            found.append(f"at most {self.max_dose_mg:g} mg a dose")
-        most_mg = most_in_a_day(Course(regimen, 0.0).doses(2 * DAY_H))
-        if exceeds(most_mg, self.max_daily_mg):
-            found.append(f"at most {self.max_daily_mg:g} mg in 24 h")
+            yield f"at most {self.max_dose_mg:g} mg a dose"
+        if not self.allows((), Course(regimen, 0.0).doses(2 * DAY_H)):
+            yield f"at most {self.max_daily_mg:g} mg in 24 h"
         if exceeds(shortest_h := self.infusion.at_least_h, regimen.over_h):
-            found.append(f"an infusion of at least {shortest_h:g} h")
+            yield f"an infusion of at least {shortest_h:g} h"
         elif exceeds(regimen.amount_mg / self.infusion.max_mg_per_h, regimen.over_h):
-            found.append(f"at most {self.infusion.max_mg_per_h:g} mg/h")
+            yield f"at most {self.infusion.max_mg_per_h:g} mg/h"
         if regimen.continuous and not self.continuous:
-            found.append("no continuous infusion")
-        return found
+            yield "no continuous infusion"
 
     def allows(self, given: Sequence[Administration], planned: Sequence[Administration]) -> bool:
         """Whether every 24 hours that hold a planned dose stay within the daily limit."""
         if not planned or self.max_daily_mg == math.inf:
             return True
-        recent = [d for d in given if d.time_h + d.over_h > planned[0].time_h - DAY_H]
-        most_mg = most_in_a_day([*recent, *planned], from_h=planned[0].time_h)
-        return not exceeds(most_mg, self.max_daily_mg)
+        from_h = planned[0].time_h
+        doses = [*[d for d in given if d.time_h + d.over_h > from_h - DAY_H], *planned]
+        if sum([dose.amount_mg for dose in doses]) <= self.max_daily_mg:
+            return True
+        return not exceeds(most_in_a_day(doses, from_h), self.max_daily_mg)
 
 
 def plain_number(value: float) -> str:

@@ -9,6 +9,7 @@ from bayesdose.dosing.outlook import Exposures, Outlook
 from bayesdose.dosing.regimens import Administration, Regimen
 from bayesdose.dosing.targets import Target
 from bayesdose.engine.residuals import cdf
+from bayesdose.model.definition import ResidualError
 
 # The results that a level might have, as ranges of about equal probability.
 OUTCOMES = 20
@@ -31,19 +32,38 @@ def expected_chances(
     below, above = target.misses(exposures or outlook.exposures(regimens, target.measures))
     within = (~(below | above)).astype(np.float64)
     predicted = [member.levels(plan, times_h) for member in outlook.members]
-    pooled = np.sort(np.concatenate([each.value * each.factor for each in predicted]), axis=0)
-    edges = pooled[len(pooled) * np.arange(1, OUTCOMES) // OUTCOMES]
+    pooled = np.concatenate([each.value.T * each.factor for each in predicted], axis=1)
+    edges = np.sort(pooled)[:, outlook.size * np.arange(1, OUTCOMES) // OUTCOMES, None]
 
-    # (regimen, edge, time): the chance of being on target and having a level under that edge.
-    joint = np.zeros((len(regimens), *edges.shape))
+    # (time, edge, regimen): the chance of being on target and having a level under that edge.
+    joint, chances = np.zeros((len(times_h), OUTCOMES + 1, len(regimens))), within.mean(axis=1)
     for member, draws, levels in zip(outlook.members, outlook.slices, predicted, strict=True):
         error = member.posterior.model.outputs[member.scales.concentration.output].error
-        value, scale, df = (array[:, None] for array in levels[:3])
+        value, scale, df = (np.ascontiguousarray(array.T)[:, None] for array in levels[:3])
         limits = edges / levels.factor
-        under = cdf(error.family, limits, value, scale, df) if error else value <= limits
-        joint += np.einsum("rd,det->ret", within[:, draws], np.nan_to_num(under * 1.0))
-    joint /= len(pooled)
-    chances = within.mean(axis=1)
-    whole = np.broadcast_to(chances[:, None, None], (len(regimens), 1, len(times_h)))
-    by_outcome = np.diff(joint, axis=1, prepend=0.0, append=whole)
-    return float(chances.max()), by_outcome.max(axis=0).sum(axis=0)
+        under = _under(error, limits, value, scale, df)
+        joint[:, 1:-1] += under @ within[:, draws].T / outlook.size
+    joint[:, -1] = chances
+    return float(chances.max()), np.diff(joint, axis=1).max(axis=2).sum(axis=1)
+
+
+def _under(
+    error: ResidualError | None, limits: Floats, value: Floats, scale: Floats, df: Floats
+) -> Floats:
+    """Return the chance of a level at or under each limit. A draw that failed has none."""
+    if error is None:
+        return (value <= limits).astype(np.float64)
+    if error.family != "normal" or not (scale > 0).all():
+        return np.nan_to_num(cdf(error.family, limits, value, scale, df))
+    # This curve is within 0.0002 of the normal one, and NumPy runs it on vectors.
+    z = limits - value
+    z /= scale
+    with np.errstate(over="ignore"):
+        curve = np.square(z)
+        curve *= 0.0356774
+        curve += 0.7978846
+        curve *= z
+    np.tanh(curve, out=curve)
+    curve += 1.0
+    curve *= 0.5
+    return curve

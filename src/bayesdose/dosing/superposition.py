@@ -12,8 +12,9 @@ from typing import Self
 import numpy as np
 
 from bayesdose.arrays import Floats, Ints
-from bayesdose.dosing.member import HORIZON_H, Member, Probe, Response
+from bayesdose.dosing.member import Member, Probe
 from bayesdose.dosing.regimens import Administration
+from bayesdose.dosing.responses import HORIZON_H, Response
 
 # The difference of two endless infusions would lose a briefer one to rounding.
 _BRIEFEST_H = 0.01
@@ -90,5 +91,5 @@ class Sums:
 def _by_window(knots_h: Floats, cells: Ints, weights: Floats, sums: int) -> tuple[Floats, Floats]:
     """Turn weights on the area up to each knot into weights on the areas between knots."""
     at_knots = np.bincount(cells, weights, sums * len(knots_h)).reshape(sums, -1)
-    # Each row adds up to nothing, so the weight after a knot is minus that up to it.
-    return np.array([knots_h[:-1], knots_h[1:]]).T, -at_knots[:, :-1].cumsum(axis=1)
+    later = at_knots[:, :0:-1].cumsum(axis=1)[:, ::-1]
+    return np.array([knots_h[:-1], knots_h[1:]]).T, np.ascontiguousarray(later)

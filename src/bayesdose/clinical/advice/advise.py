@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from bayesdose.clinical.advice import review
 from bayesdose.clinical.advice.bedside import Bedside
 from bayesdose.clinical.advice.cross_check import two_level
@@ -163,7 +165,9 @@ def _ranked(advice: Advice, bedside: Bedside) -> Advice:
     if outlook.due_h(formulary.intervals_h[0]) >= estimate.doses_end_h:
         message = "The course that the target covers is over, so no dose is left to choose."
         return _with(advice, [Finding("course_over", "stop", message)])
-    estimates = {name: summaries(draws[None])[0] for name, draws in parameters(outlook).items()}
+    drawn = parameters(outlook)
+    table = np.reshape([*drawn.values()], (len(drawn), outlook.size))
+    estimates = dict(zip(drawn, summaries(table), strict=True))
     half_life_h = estimates[HALF_LIFE].q50 if HALF_LIFE in estimates else None
 
     ranked = order(bedside.allowed, target, half_life_h, ongoing)

@@ -24,11 +24,10 @@ def make_curve(estimate: Estimate, plan: Course | Schedule | None) -> Curve:
     shown = [dose for dose in given if dose.time_h + dose.over_h >= start_h]
     levels_h = [estimate.hours(level.time) for level in estimate.record.levels]
     times_h = _grid(start_h, end_h, [*shown, *planned], [now_h, *levels_h])
-    population = estimate.population.sketch
     return Curve(
         times=tuple(map(estimate.clock, times_h.tolist())),
         hours=times_h - now_h,
-        population=centiles(population.levels(planned, times_h)).T,
+        population=centiles(estimate.population.levels(planned, times_h)).T,
         individual=centiles(outlook.levels(planned, times_h)).T,
         doses=tuple(
             CurveDose(time=estimate.clock(time_h), amount_mg=mg, over_h=over_h, planned=is_planned)

@@ -14,14 +14,16 @@ from bayesdose.clinical.history import History, build_history, output_unit, rout
 from bayesdose.clinical.protocol import Protocol
 from bayesdose.clinical.quantities import Course
 from bayesdose.clinical.record import HOUR, Dose, Record
-from bayesdose.dosing.member import Member, Reading, Scales
+from bayesdose.dosing.member import Member
 from bayesdose.dosing.outlook import Outlook
+from bayesdose.dosing.parameters import disposition
+from bayesdose.dosing.population import with_prior_draws
 from bayesdose.dosing.regimens import DAY_H, Formulary
+from bayesdose.dosing.scales import Reading, Scales
 from bayesdose.dosing.targets import AUC24, TROUGH
 from bayesdose.errors import InputError, suggest
-from bayesdose.events.build import hide_levels
 from bayesdose.individual.averaging import Average, average
-from bayesdose.individual.strength import STANDARD, Strength
+from bayesdose.individual.strength import Strength
 from bayesdose.individual.update import update
 from bayesdose.model.definition import Model
 from bayesdose.units import MOLAR_MASS, convert, convertible
@@ -72,12 +74,13 @@ class Estimate:
         return self.outlook_of(None)
 
     @cached_property
-    def population(self) -> "Estimate":
-        """The same patient before any level is known."""
+    def population(self) -> Outlook:
+        """A sketch of the same patient before any level is known."""
         if not any(posterior.levels for posterior in self.average.posteriors):
-            return self
-        blind = tuple(replace(each, events=hide_levels(each.events)) for each in self.histories)
-        return replace(self, histories=blind, strength=STANDARD, effective_draws=SKETCH_DRAWS)
+            return self.sketch
+        members = [replace(m, posterior=with_prior_draws(m.posterior)) for m in self.members]
+        lined_up = [each.lined_up(each.posterior.effects[:, :2].T) for each in members]
+        return Outlook.mix(lined_up, np.ones(len(members)), self._ready_h, SKETCH_DRAWS)
 
     @property
     def doses_end_h(self) -> float:
@@ -111,8 +114,11 @@ class Estimate:
         measures = list(dict.fromkeys([*judged, AUC24, TROUGH]))[:2]
         lined_up = []
         for member in self.members:
-            keys = Outlook((member,), self._ready_h).exposures([modest], measures)
-            lined_up.append(member.lined_up(np.concatenate(list(keys.values()))))
+            keys = disposition(member) if judged == [AUC24] else None
+            if keys is None:
+                found = Outlook((member,), self._ready_h).exposures([modest], measures)
+                keys = np.concatenate(list(found.values()))
+            lined_up.append(member.lined_up(keys))
         return lined_up
 
     def _draws(self, model: Model) -> int:

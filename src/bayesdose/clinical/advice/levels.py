@@ -6,6 +6,7 @@ from bayesdose.arrays import Floats
 from bayesdose.clinical.advice.estimate import Estimate
 from bayesdose.clinical.advice.results import LevelFit
 from bayesdose.clinical.record import HOUR, Record
+from bayesdose.dosing.outlook import Outlook
 from bayesdose.dosing.panel import summaries
 from bayesdose.summary import Summary
 
@@ -13,8 +14,10 @@ from bayesdose.summary import Summary
 def level_fits(record: Record, estimate: Estimate | None = None) -> tuple[LevelFit, ...]:
     """Without an estimate, the levels are listed with no predictions."""
     blank: list[Summary | None] = [None] * len(record.levels)
-    population = _predicted(estimate.population) if estimate and record.levels else blank
-    individual = _predicted(estimate) if estimate and record.levels else blank
+    population = individual = blank
+    if estimate and record.levels:
+        population = _predicted(estimate, estimate.population)
+        individual = _predicted(estimate, estimate.sketch)
     fits = []
     for level, before, after in zip(record.levels, population, individual, strict=True):
         dose = record.dose_before(level.time)
@@ -34,11 +37,11 @@ def level_fits(record: Record, estimate: Estimate | None = None) -> tuple[LevelF
     return tuple(fits)
 
 
-def _predicted(estimate: Estimate) -> list[Summary | None]:
+def _predicted(estimate: Estimate, outlook: Outlook) -> list[Summary | None]:
     """Only concentrations are predicted, and only those that have a row in the history."""
     rows = {id(each.model): np.array(each.level_rows) for each in estimate.histories}
     parts: list[Floats] = []
-    for member in estimate.sketch.members:
+    for member in outlook.members:
         posterior, (output, factor) = member.posterior, member.scales.concentration
         found = posterior.simulator.predict(0, posterior.population, posterior.effects)
         own = rows[id(posterior.model)]
