@@ -18,40 +18,50 @@ def advance(
     work: Workspace,
     before: FloatPointer,
     held: FloatPointer,
-    slot: FloatPointer,
+    slots: FloatPointer,
     after: FloatPointer,
-    memo: FloatPointer,
+    memos: FloatPointer,
+    count: int,
 ) -> None:
-    if work.program.advance:
-        call(work.program.advance, before, held, slot, after, memo)
-    else:
-        integrate(work, before, held, slot, after)
+    """Write the states at the ends of a run of slots."""
+    program = work.program
+    if program.advance:
+        for _ in range(count):
+            call(program.advance, before, held, slots, after, memos)
+            before, after = after, row(after, program.states)
+            slots, memos = row(slots, program.slot_rows), row(memos, program.slot_memo_rows)
+    elif count:
+        integrate(work, before, held, slots, after, count)
 
 
 @inner
 def run_block(work: Workspace, schedule: Schedule, block: int) -> None:
-    program, first = work.program, schedule.blocks[block + 1]
-    held = row(work.held, block * program.held_rows)
+    program, first = work.program, schedule.starts[block] + 1
     if not program.advance:
         restart_solver(work)
-        work.tape_used = work.tape_ends[first]
-    for slot in range(first + 1, schedule.blocks[block + 2]):
-        after = row(work.states, slot * program.states)
-        inputs = row(schedule.inputs, slot * program.slot_rows)
-        memo = row(work.slot_memos, slot * program.slot_memo_rows)
-        advance(work, row(after, -program.states), held, inputs, after, memo)
-        work.tape_ends[slot] = work.tape_used
+    work.tape_used = work.tape_bounds[2 * block]
+    advance(
+        work,
+        row(work.states, (first - 1) * program.states),
+        row(work.held, block * program.held_rows),
+        row(schedule.inputs, first * program.slot_rows),
+        row(work.states, first * program.states),
+        row(work.slot_memos, first * program.slot_memo_rows),
+        schedule.starts[block + 1] - first,
+    )
+    work.tape_bounds[2 * block + 1] = work.tape_used
 
 
 @inner
 def run_block_adjoint(work: Workspace, schedule: Schedule, block: int) -> None:
     program, states = work.program, work.program.states
+    first, end = schedule.starts[block] + 1, schedule.starts[block + 1]
     held = row(work.held, block * program.held_rows)
     d_held = row(work.d_held, block * program.held_rows)
-    for slot in range(schedule.blocks[block + 2] - 1, schedule.blocks[block + 1], -1):
-        if not program.advance:
-            integrate_adjoint(work, slot, held, d_held)
-            continue
+    if not program.advance:
+        integrate_adjoint(work, block, first, end - first, held, d_held)
+        return
+    for slot in range(end - 1, first - 1, -1):
         before, d_before = (
             row(work.states, (slot - 1) * states),
             row(work.d_states, (slot - 1) * states),
@@ -97,7 +107,7 @@ def solve_cycle(work: Workspace, block: int, lane: int, x: FloatPointer, transpo
 
 @inner
 def _linearise(work: Workspace, schedule: Schedule, block: int) -> None:
-    size, first, end = work.program.states, schedule.blocks[block + 1], schedule.blocks[block + 2]
+    size, first, end = work.program.states, schedule.starts[block], schedule.starts[block + 1]
     d_start = row(work.d_states, first * size)
     for i in range(size):
         clear_rows(d_start, (end - first) * size)
@@ -138,8 +148,8 @@ def _newton_step(
 def settle_block(work: Workspace, schedule: Schedule, block: int) -> None:
     """Run a block until, in the unsettled lanes, it ends as it starts."""
     size = work.program.states
-    start = row(work.states, schedule.blocks[block + 1] * size)
-    end = row(work.states, (schedule.blocks[block + 2] - 1) * size)
+    start = row(work.states, schedule.starts[block] * size)
+    end = row(work.states, (schedule.starts[block + 1] - 1) * size)
     for iteration in range(_MOST_ITERATIONS + 1):
         run_block(work, schedule, block)
         unsettled = 0

@@ -4,18 +4,22 @@ import math
 
 from bayesdose.engine import rows
 from bayesdose.engine.exposure import ABOVE, Scan, scan_window
-from bayesdose.engine.layout import choose_subjects, lay_out
+from bayesdose.engine.grouping import choose_subjects, observation_rows
+from bayesdose.engine.layout import lay_out
 from bayesdose.engine.native import (
     LANES,
     FloatPointer,
     IntPointer,
     Record,
+    add_rows,
     compiled,
+    copy_rows,
     inner,
     offset,
     record_at,
+    row,
 )
-from bayesdose.engine.observe import observe_all, observe_one
+from bayesdose.engine.observe import observe_levels, observe_round
 from bayesdose.engine.status import NOT_FINITE, OK
 from bayesdose.engine.sweeps import backward, clear_slopes, forward
 from bayesdose.engine.workspace import Schedule, Workspace
@@ -51,9 +55,8 @@ class Cohort(Record, changing=()):
 
     groups: int
     subjects: IntPointer
-    # The same, with empty lanes repeating a subject.
-    filled: IntPointer
-    # The address of each group's schedule, unless doses move.
+    # The address of each group's schedule, in which empty lanes repeat a subject. If doses move,
+    # its slots are not used.
     schedules: IntPointer
 
 
@@ -63,16 +66,17 @@ def _likelihood(work: Workspace, schedule: Schedule, with_gradient: bool) -> Non
     forward(work, schedule, with_gradient)
     if with_gradient:
         clear_slopes(work, schedule)
-    observe_all(work, schedule, rows.FIT if with_gradient else rows.PREDICT, True)
+    observe_levels(work, schedule, rows.FIT if with_gradient else rows.PREDICT)
+    total = work.result
+    copy_rows(work.log_likelihood, total, 1)
     if with_gradient:
         backward(work, schedule)
+        for i in range(work.program.parameters):
+            add_rows(row(work.d_population, i), total, 1)
+        for i in range(work.width):
+            add_rows(row(work.d_effects, i), total, 1)
     for lane in range(LANES):
-        total = work.log_likelihood[lane]
-        for i in range(work.program.parameters * with_gradient):
-            total += work.d_population[i * LANES + lane]
-        for i in range(work.width * with_gradient):
-            total += work.d_effects[i * LANES + lane]
-        if work.status[lane] == OK and not math.isfinite(total):
+        if work.status[lane] == OK and not math.isfinite(total[lane]):
             work.status[lane] = NOT_FINITE
         if work.status[lane] != OK:
             work.log_likelihood[lane] = -math.inf
@@ -83,7 +87,7 @@ def cohort_gradient(cohort: Cohort, work: Workspace, group: int) -> None:
     """Read the workspace's population and effects; write its log-likelihood, slopes and status."""
     schedule = record_at(cohort.schedules[group], Schedule)
     if work.program.moving:
-        choose_subjects(work, offset(cohort.filled, group * LANES))
+        work.schedule.group = schedule.group
         schedule = work.schedule
     _likelihood(work, schedule, True)
 
@@ -99,26 +103,40 @@ def _keep_slopes(work: Workspace, job: Job, lane: int, entry: int) -> None:
 
 
 @inner
-def _predict(work: Workspace, job: Job, cases: IntPointer, lanes: int) -> None:
-    schedule, entries = work.schedule, job.starts[job.count]
-    forward(work, schedule, job.task == SENSITIVITIES)
-    observe_all(work, schedule, rows.PREDICT, False)
-    for lane in range(lanes):
-        first, factor = job.starts[cases[lane]], 1.0 if work.status[lane] == OK else math.nan
-        for position in range(job.starts[cases[lane] + 1] - first):
-            for i in range(rows.RESULT_ROWS):
-                result = work.results[(position * rows.RESULT_ROWS + i) * LANES + lane]
-                job.values[i * entries + first + position] = factor * result
-    for channel in range(work.program.channels if job.task == SENSITIVITIES else 0):
-        index = 0
-        clear_slopes(work, schedule)
-        while observe_one(work, schedule, channel, index, rows.SENSITIVITY):
-            backward(work, schedule)
+def _observe(work: Workspace, job: Job, cases: IntPointer, lanes: int, purpose: int) -> None:
+    """Keep each observation's result, or its slopes."""
+    schedule, rounds, entries = work.schedule, work.group.channel_rounds, job.starts[job.count]
+    for channel in range(work.program.channels):
+        for index in range(rounds[channel + 1] - rounds[channel]):
+            if purpose == rows.SENSITIVITY:
+                clear_slopes(work, schedule)
+            observe_round(work, schedule, channel, rounds[channel] + index, purpose)
+            if purpose == rows.SENSITIVITY:
+                backward(work, schedule)
             for lane in range(lanes):
-                if work.position[lane] >= 0:
-                    _keep_slopes(work, job, lane, job.starts[cases[lane]] + work.position[lane])
-            clear_slopes(work, schedule)
-            index += 1
+                sources, count = observation_rows(work, work.group.subjects[lane], channel)
+                if index >= count:
+                    continue
+                entry = job.starts[cases[lane]] + work.plan.row_observation[sources[index]]
+                if purpose == rows.SENSITIVITY:
+                    _keep_slopes(work, job, lane, entry)
+                    continue
+                for i in range(rows.RESULT_ROWS):
+                    job.values[i * entries + entry] = work.result[i * LANES + lane]
+                if work.status[lane] == OK and not math.isfinite(job.values[entry]):
+                    work.status[lane] = NOT_FINITE
+
+
+@inner
+def _predict(work: Workspace, job: Job, cases: IntPointer, lanes: int) -> None:
+    forward(work, work.schedule, job.task == SENSITIVITIES)
+    _observe(work, job, cases, lanes, rows.PREDICT)
+    for lane in range(lanes):
+        for i in range(0 if work.status[lane] == OK else rows.RESULT_ROWS):
+            for entry in range(job.starts[cases[lane]], job.starts[cases[lane] + 1]):
+                job.values[i * job.starts[job.count] + entry] = math.nan
+    if job.task == SENSITIVITIES:
+        _observe(work, job, cases, lanes, rows.SENSITIVITY)
 
 
 @inner
@@ -141,12 +159,12 @@ def run(work: Workspace, job: Job) -> None:
         cases, lanes = offset(job.order, first), min(LANES, job.count - first)
         for lane in range(LANES):
             case = cases[min(lane, lanes - 1)]
-            work.position[lane] = job.subjects[case]
+            work.chosen[lane] = job.subjects[case]
             for i in range(program.parameters):
                 work.population[i * LANES + lane] = job.population[case * job.population_stride + i]
             for i in range(work.width):
                 work.effects[i * LANES + lane] = job.effects[case * job.effects_stride + i]
-        if choose_subjects(work, work.position) and not program.moving:
+        if choose_subjects(work, work.chosen) and not program.moving:
             for lane in range(LANES):
                 work.status[lane] = OK
             lay_out(work)

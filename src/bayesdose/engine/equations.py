@@ -42,6 +42,12 @@ def entries(values: Symbolic) -> list[Symbolic]:
     return [values[i] for i in range(values.numel())]
 
 
+def split(values: Symbolic, inputs: Symbolic) -> tuple[Symbolic, Symbolic, Symbolic]:
+    """Put symbols for the parts that depend on the inputs alone. Return rest, symbols and parts."""
+    rest, symbols, parts = ca.extract_parametric(ca.cse(values), inputs, {"extract_trivial": True})
+    return rest, column(symbols), column(parts)
+
+
 class Equations:
     """The symbols of a model, and its expressions over them.
 
@@ -105,9 +111,7 @@ class Held:
 
     def lift(self, values: Symbolic) -> Symbolic:
         """Hold every part of the values that depends on the inputs alone; return the rest."""
-        rest, symbols, parts = ca.extract_parametric(
-            ca.cse(values), self._inputs, {"extract_trivial": True}
-        )
-        self.symbols += symbols
-        self.values += parts
+        rest, symbols, parts = split(values, self._inputs)
+        self.symbols += entries(symbols)
+        self.values += entries(parts)
         return rest

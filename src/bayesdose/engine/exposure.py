@@ -132,12 +132,11 @@ def _look(
     """Advance by the span in the panel's inputs, to one of its points."""
     program, inputs = work.program, work.panel_inputs
     state, facts = row(work.panel_states, point * program.states), row(inputs, program.slot_rows)
-    advance(work, before, held, inputs, state, work.slot_memos)
+    advance(work, before, held, inputs, state, work.slot_memos, 1)
     for lane in range(LANES):
         inputs[rows.TIME * LANES + lane] += inputs[lane]
         facts[rows.OBSERVED_TIME * LANES + lane] = inputs[rows.TIME * LANES + lane]
-    observed, value = row(held, program.held_observed), row(work.panel_values, point)
-    call(program.value[scan.output], state, observed, facts, value)
+    call(program.value[scan.output], state, held, facts, row(work.panel_values, point))
 
 
 @inner
@@ -189,11 +188,11 @@ def scan_window(work: Workspace, schedule: Schedule, scan: Scan, window: int) ->
     clear_rows(row(work.scan, _SIZE), 1)
     for lane in range(LANES):
         scan.totals[PEAK * LANES + lane], scan.totals[TROUGH * LANES + lane] = -math.inf, math.inf
-    for block in range(schedule.blocks[0]):
-        for index in range(schedule.blocks[block + 1] + 1, schedule.blocks[block + 2]):
+    for block in range(schedule.group.blocks[0]):
+        for index in range(schedule.starts[block] + 1, schedule.starts[block + 1]):
             slot, overlaps = row(schedule.inputs, index * program.slot_rows), False
             for lane in range(LANES):
-                subject, time = schedule.subjects[lane], slot[rows.TIME * LANES + lane]
+                subject, time = schedule.group.subjects[lane], slot[rows.TIME * LANES + lane]
                 low, high = max(start - time, 0.0), min(end - time, slot[lane])
                 inside = high - low > sliver and slot[rows.TICK * LANES + lane] != 0
                 inside = (

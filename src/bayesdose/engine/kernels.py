@@ -3,14 +3,15 @@
 Each argument of a kernel is a buffer of shape (size, 8). No lane ever affects another.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import casadi as ca
 
 from bayesdose.engine.machine_code import Compiled, assemble
-from bayesdose.engine.vector_ir import LANES, MASK, REAL, Body, Value
+from bayesdose.engine.native import LANES
+from bayesdose.engine.vector_ir import MASK, REAL, Body, Table, Value
 
 Symbolic = Any
 
@@ -29,14 +30,16 @@ _RELATION = {ca.OP_LT: "olt", ca.OP_LE: "ole", ca.OP_EQ: "oeq", ca.OP_NE: "une"}
 _MOST_WRITTEN_OUT = 16
 
 
-def _truth(body: Body, value: Value) -> str:
-    return body.compare("une", value, 0.0)
+def rough_root(x: Symbolic, order: int) -> Symbolic:
+    """Return about x ** (-1 / order). CasADi carries it as an operation that no model can use."""
+    return ca.atan2(x, order)
 
 
 def _extreme(body: Body, relation: str, a: Value, b: Value) -> str:
     # Unlike C's fmin and fmax, a NaN is passed on, so that a failure cannot hide.
+    a, b = (a, b) if isinstance(b, str) else (b, a)
     chosen = body.select(body.compare(relation, a, b), a, b)
-    return body.select(body.compare("uno", a, 0.0), a, chosen)
+    return body.select(body.compare("uno", a, 0.0), a, chosen) if isinstance(a, str) else chosen
 
 
 _OPERATIONS: dict[int, Callable[..., Value]] = {
@@ -45,20 +48,17 @@ _OPERATIONS: dict[int, Callable[..., Value]] = {
     ca.OP_SUB: Body.subtract,
     ca.OP_MUL: Body.multiply,
     ca.OP_DIV: Body.divide,
-    ca.OP_NEG: lambda body, a: body.subtract(-0.0, a),
+    ca.OP_NEG: Body.negate,
     ca.OP_SQ: lambda body, a: body.multiply(a, a),
     ca.OP_TWICE: lambda body, a: body.add(a, a),
     ca.OP_INV: lambda body, a: body.divide(1.0, a),
     ca.OP_FMIN: lambda body, a, b: _extreme(body, "olt", a, b),
     ca.OP_FMAX: lambda body, a, b: _extreme(body, "ogt", a, b),
-    ca.OP_IF_ELSE_ZERO: lambda body, a, b: body.select(_truth(body, a), b, 0.0),
-    ca.OP_NOT: lambda body, a: body.select(_truth(body, a), 0.0, 1.0),
-    ca.OP_AND: lambda body, a, b: body.select(
-        _truth(body, a), body.select(_truth(body, b), 1.0, 0.0), 0.0
-    ),
-    ca.OP_OR: lambda body, a, b: body.select(
-        _truth(body, a), 1.0, body.select(_truth(body, b), 1.0, 0.0)
-    ),
+    ca.OP_IF_ELSE_ZERO: Body.guard,
+    ca.OP_NOT: Body.deny,
+    ca.OP_AND: lambda body, a, b: body.logic("and", a, b),
+    ca.OP_OR: lambda body, a, b: body.logic("or", a, b),
+    ca.OP_ATAN2: Body.rough_root,
     ca.OP_SIGN: lambda body, a: body.select(
         body.compare("ogt", a, 0.0), 1.0, body.select(body.compare("olt", a, 0.0), -1.0, a)
     ),
@@ -68,13 +68,25 @@ _OPERATIONS: dict[int, Callable[..., Value]] = {
 class Memo:
     """Costly values that one kernel stores, and that its adjoint reads instead of working out.
 
-    Both take its buffer as their last argument, and the inputs that they share come first.
+    Both take its buffer as their last argument. They share their inputs' symbols, but for those
+    in `handed`, which stand in the adjoint for the kernel's last output.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, handed: Symbolic = None) -> None:
         self.rows: dict[int, int] = {}
         self.complete = False
         self._numbers: dict[tuple[float, ...], int] = {}
+        self._handed = handed
+        self._meanings: dict[int, int] = {}
+
+    def hand_on(self, row: int, number: int) -> None:
+        if self._handed is not None and not self.complete:
+            self._meanings[self._handed[row].element_hash()] = number
+
+    def number_of_symbol(self, symbol: Symbolic) -> int:
+        if self.complete and symbol.element_hash() in self._meanings:
+            return self._meanings[symbol.element_hash()]
+        return self.number(ca.OP_INPUT, symbol.element_hash())
 
     def number(self, code: int, *operands: float) -> int:
         """Return a number that is the same for the same operation on the same values."""
@@ -87,7 +99,8 @@ class Kernel:
     """Outputs as functions of inputs, each a column of expressions.
 
     Outputs whose positions are in `accumulate` are added to their buffers. In lanes where
-    `careful_where` is true, the slower `careful` outputs are used instead.
+    `careful_where` is true, the slower `careful` outputs are used instead. `tables` names the
+    arguments that hold many entries, and the input and row that give each lane's entry.
     """
 
     inputs: Sequence[Symbolic]
@@ -96,8 +109,14 @@ class Kernel:
     careful: Sequence[Symbolic] = ()
     careful_where: Symbolic = None
     memo: Memo | None = None
+    tables: Mapping[int, tuple[int, int]] = field(default_factory=dict)
     # Whether a repeated divisor may be inverted once. 48 / 24 may then fall just short of 2.
     reciprocals: bool = False
+
+    @property
+    def memo_rows(self) -> int:
+        """This is known once the kernel has been written out."""
+        return len(self.memo.rows) if self.memo else 0
 
 
 def adjoint(
@@ -129,50 +148,79 @@ def module_text(kernels: Mapping[str, Kernel]) -> str:
 
 
 def _kernel_text(name: str, kernel: Kernel) -> str:
-    count = len(kernel.inputs) + len(kernel.outputs) + bool(kernel.memo)
-    buffers = ", ".join(f"ptr %p{i}" for i in range(count))
-    arguments = buffers.replace("ptr", "ptr noalias")
-    body = Body(kernel.reciprocals)
-    if not kernel.careful:
-        _translate(body, kernel, kernel.outputs, None, _MOST_WRITTEN_OUT)
-        body.lines.append("ret void")
-        return body.definition(name, "void", arguments)
+    columns = [*kernel.inputs, *kernel.outputs]
+    buffers = ", ".join(f"ptr %p{i}" for i in range(len(columns) + bool(kernel.memo)))
+    tables = {i: Table(columns[i].numel(), *source) for i, source in kernel.tables.items()}
 
-    mask = _translate(body, kernel, kernel.outputs, "quick", _MOST_WRITTEN_OUT)
-    packed = body.emit(f"bitcast {MASK} {mask} to i{LANES}")
-    needed = body.emit(f"icmp ne i{LANES} {packed}, 0")
-    body.lines += [
-        f"br i1 {needed}, label %careful, label %done",
-        "careful:",
-        f"call void @{name}.careful({buffers})",
-        "ret void",
-        "done:",
-        "ret void",
-    ]
-    other = Body()
-    _translate(other, kernel, kernel.careful, "careful", 0)
-    other.lines.append("ret void")
-    return body.definition(name, "void", arguments) + other.definition(
-        f"{name}.careful", "internal void", arguments
-    )
+    def define(suffix: str, write: Callable[[Body], None]) -> str:
+        body = Body(kernel.reciprocals, tables)
+        write(body)
+        body.lines.append("ret void")
+        returns = "internal void" if suffix else "void"
+        return body.definition(name + suffix, returns, buffers.replace("ptr", "ptr noalias"))
+
+    def quick(body: Body) -> None:
+        _write_outputs(body, kernel, kernel.outputs, kernel.memo, _MOST_WRITTEN_OUT)
+
+    if not kernel.careful:
+        return define("", quick)
+
+    def careful(body: Body) -> None:
+        _write_outputs(body, kernel, kernel.careful, None, 0)
+
+    def mixed(body: Body) -> None:
+        """Run both versions, so that the usual one needs no mask."""
+        mask, outputs = _careful_mask(body, kernel), range(len(kernel.inputs), len(columns))
+        places = [(i, row) for i in outputs for row in range(columns[i].numel())]
+        before = [body.load(*place) for place in places]
+        body.lines.append(f"call void @{name}.quick({buffers})")
+        results = [body.load(*place) for place in places]
+        for place, value in zip(places, before, strict=True):
+            body.store(*place, value)
+        body.lines.append(f"call void @{name}.careful({buffers})")
+        for place, value in zip(places, results, strict=True):
+            body.store(*place, body.select(mask, body.load(*place), value))
+
+    def choose(body: Body) -> None:
+        packed = body.emit(f"bitcast {MASK} {_careful_mask(body, kernel)} to i{LANES}")
+        needed = body.emit(f"icmp ne i{LANES} {packed}, 0")
+        body.lines += [
+            f"br i1 {needed}, label %mixed, label %quick",
+            *("mixed:", f"tail call void @{name}.mixed({buffers})", "ret void"),
+            *("quick:", f"tail call void @{name}.quick({buffers})"),
+        ]
+
+    parts = {"": choose, ".quick": quick, ".careful": careful, ".mixed": mixed}
+    return "".join(define(suffix, write) for suffix, write in parts.items())
+
+
+def _careful_mask(body: Body, kernel: Kernel) -> str:
+    ((*_, value),) = _translate(body, kernel, [kernel.careful_where], None, 0)
+    return body.truth(value)
+
+
+def _write_outputs(
+    body: Body, kernel: Kernel, outputs: Sequence[Symbolic], memo: Memo | None, written_out: int
+) -> None:
+    for output, row, value in _translate(body, kernel, outputs, memo, written_out):
+        place = len(kernel.inputs) + output, row
+        if output not in kernel.accumulate:
+            body.store(*place, value)
+        elif value != 0.0:
+            body.store(*place, body.add(body.load(*place), value))
 
 
 def _translate(
-    body: Body, kernel: Kernel, outputs: Sequence[Symbolic], lanes: str | None, written_out: int
-) -> str:
-    """Walk the graph's instructions, and store to the given kind of lanes. Return the mask."""
-    # The mask is the first output, so it is known before any store.
-    where = kernel.careful_where if lanes else 0
-    columns = [ca.densify(ca.SX(column)) for column in (where, *outputs)]
+    body: Body, kernel: Kernel, outputs: Sequence[Symbolic], kept: Memo | None, written_out: int
+) -> Iterator[tuple[int, int, Value]]:
+    """Walk the graph's instructions, and yield each output's position, row and value."""
+    columns = [ca.densify(ca.SX(column)) for column in outputs]
     graph = ca.Function("graph", list(kernel.inputs), columns, {"cse": True})
     codes = [graph.instruction_id(k) for k in range(graph.n_instructions())]
     in_place = sum(code in _ELEMENTARY for code in codes) <= written_out
     work: dict[int, Value] = {}
-    # The careful version is seldom run, so it keeps nothing.
-    memo = kernel.memo if kernel.memo and lanes != "careful" else Memo()
-    keeping, last = memo is kernel.memo, len(kernel.inputs) + len(kernel.outputs)
+    memo, last = kept or Memo(), len(kernel.inputs) + len(kernel.outputs)
     numbers: dict[int, int] = {}
-    mask = ""
     for k, code in enumerate(codes):
         sources, targets = graph.instruction_input(k), graph.instruction_output(k)
         if code == ca.OP_CONST:
@@ -180,36 +228,27 @@ def _translate(
             numbers[targets[0]] = memo.number(code, constant)
         elif code == ca.OP_INPUT:
             work[targets[0]] = body.load(*sources)
-            numbers[targets[0]] = memo.number(code, *sources)
-        elif code != ca.OP_OUTPUT:
+            numbers[targets[0]] = memo.number_of_symbol(kernel.inputs[sources[0]][sources[1]])
+        elif code == ca.OP_OUTPUT:
+            if targets[0] == len(columns) - 1:
+                memo.hand_on(targets[1], numbers[sources[0]])
+            yield targets[0], targets[1], work[sources[0]]
+        else:
             numbers[targets[0]] = number = memo.number(code, *(numbers[i] for i in sources))
             if number in memo.rows:
                 work[targets[0]] = body.load(last, memo.rows[number])
                 continue
             work[targets[0]] = _operation(body, code, [work[i] for i in sources], in_place)
-            if keeping and code in _COSTLY and not memo.complete:
+            if kept and code in _COSTLY and not memo.complete:
                 body.store(last, memo.rows.setdefault(number, len(memo.rows)), work[targets[0]])
-        elif targets[0] == 0:
-            mask = _truth(body, work[sources[0]])
-        else:
-            output, value = targets[0] - 1, work[sources[0]]
-            if output in kernel.accumulate and value == 0.0:
-                continue
-            place = len(kernel.inputs) + output, targets[1]
-            old = body.load(*place)
-            new = body.add(old, value) if output in kernel.accumulate else value
-            if lanes:
-                new = body.select(mask, *((new, old) if lanes == "careful" else (old, new)))
-            body.store(*place, new)
     memo.complete = True
-    return mask
 
 
 def _operation(body: Body, code: int, values: list[Value], in_place: bool) -> Value:
     if code in _OPERATIONS:
         return _OPERATIONS[code](body, *values)
     if code in _RELATION:
-        return body.select(body.compare(_RELATION[code], *values), 1.0, 0.0)
+        return body.number(body.compare(_RELATION[code], *values))
     if code in _INTRINSIC:
         return body.call(f"llvm.{_INTRINSIC[code]}.v{LANES}f64", *values)
     if code in _ELEMENTARY:

@@ -19,40 +19,14 @@ from bayesdose.engine.cursor import (
     reach,
     stop_infusions,
 )
-from bayesdose.engine.native import LANES, FloatPointer, IntPointer, inner, offset
-from bayesdose.engine.plan import CONTINUE, CYCLE, MOST_UNDER_WAY, RESET
+from bayesdose.engine.native import LANES, FloatPointer, clear_rows, inner, offset
+from bayesdose.engine.plan import CYCLE, MOST_UNDER_WAY, RESET
 from bayesdose.engine.status import IMPOSSIBLE_PARAMETER
 from bayesdose.engine.workspace import Workspace
 from bayesdose.events.table import MODELLED_DURATION, MODELLED_RATE
 
 # A constant infusion has no interval, and any length of cycle gives its steady state.
 _CONSTANT_CYCLE = 24.0
-
-
-@inner
-def choose_subjects(work: Workspace, subjects: IntPointer) -> bool:
-    """Gather the subjects' blocks into lanes. Return whether they differ from the last."""
-    schedule, plan, program = work.schedule, work.plan, work.program
-    changed, count = False, 0
-    for lane in range(LANES):
-        subject = subjects[lane]
-        changed |= schedule.subjects[lane] != subject
-        schedule.subjects[lane] = subject
-        count = max(count, plan.subject_blocks[subject + 1] - plan.subject_blocks[subject])
-    schedule.blocks[0] = count
-    for lane in range(LANES if changed else 0):
-        first, end = plan.subject_blocks[subjects[lane]], plan.subject_blocks[subjects[lane] + 1]
-        for block in range(count):
-            own = min(first + block, end - 1)
-            kind = plan.block_kind[own] if first + block < end else CONTINUE
-            schedule.kinds[block * LANES + lane] = kind
-            for i in range(program.covariate_rows):
-                value = plan.block_covariates[own * program.covariate_rows + i]
-                schedule.covariates[(block * program.covariate_rows + i) * LANES + lane] = value
-            for i in range(program.effects):
-                place = plan.block_effects[own * program.effects + i]
-                schedule.places[(block * program.effects + i) * LANES + lane] = place
-    return changed
 
 
 @inner
@@ -148,7 +122,8 @@ def _lay_out_block(work: Workspace, lane: int, block: int, first_slot: int) -> i
             _give(work, cursor, row, time)
         else:
             reach(work, cursor, time)
-            work.schedule.seen[plan.row_observation[row] * LANES + lane] = cursor.slot
+            turn = work.schedule.group.round_of[plan.row_observation[row] * LANES + lane]
+            work.schedule.seen[turn * LANES + lane] = cursor.slot
             cursor.sealed = 1
     reach(work, cursor, end)
     return cursor.slot
@@ -158,10 +133,12 @@ def _lay_out_block(work: Workspace, lane: int, block: int, first_slot: int) -> i
 def lay_out(work: Workspace) -> None:
     """Write the slots of the chosen subjects. If doses move, the held values must be ready."""
     schedule, plan, first_slot = work.schedule, work.plan, 0
-    for block in range(schedule.blocks[0]):
-        schedule.blocks[block + 1], last = first_slot, first_slot
+    group = schedule.group
+    clear_rows(schedule.seen, group.channel_rounds[work.program.channels])
+    for block in range(group.blocks[0]):
+        schedule.starts[block], last = first_slot, first_slot
         for lane in range(LANES):
-            subject, reached = schedule.subjects[lane], first_slot - 1
+            subject, reached = group.subjects[lane], first_slot - 1
             own = plan.subject_blocks[subject] + block
             if own < plan.subject_blocks[subject + 1]:
                 reached = _lay_out_block(work, lane, own, first_slot)
@@ -172,7 +149,7 @@ def lay_out(work: Workspace) -> None:
             while cursor.slot < last:
                 add_slot(work, cursor, cursor.now)
         first_slot = last + 1
-    schedule.blocks[schedule.blocks[0] + 1] = first_slot
+    schedule.starts[group.blocks[0]] = first_slot
 
 
 @inner
@@ -210,13 +187,14 @@ def lay_out_adjoint(work: Workspace) -> None:
     """Turn the slopes in the slots' inputs into slopes in lag, fraction, duration and rate."""
     schedule, plan, program = work.schedule, work.plan, work.program
     for lane in range(LANES):
-        first = plan.subject_blocks[schedule.subjects[lane]]
+        subject = schedule.group.subjects[lane]
+        first = plan.subject_blocks[subject]
         stop_infusions(work, cursor_at(work, lane))
-        for own in range(plan.subject_blocks[schedule.subjects[lane] + 1] - 1, first - 1, -1):
+        for own in range(plan.subject_blocks[subject + 1] - 1, first - 1, -1):
             # A change of rate lasts, so its slope is the sum over the slots that follow.
             stop_infusions(work, cursor_at(work, LANES))
             d_rates = rates_of(work, LANES if plan.block_kind[own] == CYCLE else lane)
-            bounds = offset(schedule.blocks, own - first + 1)
+            bounds = offset(schedule.starts, own - first)
             for slot in range(bounds[1] - 1, bounds[0], -1):
                 if work.node_row[slot * LANES + lane] >= 0:
                     _credit_dose(work, slot, lane, d_rates)

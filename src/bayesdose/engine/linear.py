@@ -25,9 +25,10 @@ class Compartments:
     def __init__(self, kinetics: Mapping[str, Symbolic]) -> None:
         self._kinetics = kinetics
         self.absorption = kinetics.get("KA")
-        self.elimination = kinetics["CL"] / kinetics["V1"] + _TINY_RATE
+        dilution = 1 / kinetics["V1"]
+        self.elimination = kinetics["CL"] * dilution + _TINY_RATE
         pairs = [(kinetics[f"Q{i}"], kinetics[f"V{i}"]) for i in (2, 3) if f"V{i}" in kinetics]
-        self.outward = [flow / kinetics["V1"] + _TINY_RATE for flow, _ in pairs]
+        self.outward = [flow * dilution + _TINY_RATE for flow, _ in pairs]
         self.inward = [flow / volume + _TINY_RATE for flow, volume in pairs]
 
     def possible(self) -> Symbolic:
@@ -57,7 +58,9 @@ def _two(k10: Symbolic, k12: Symbolic, k21: Symbolic) -> tuple[list[Symbolic], l
     excess = k10 + k12 - k21
     coupling = k12 * k21
     # (l1 - k21)(l1 - k10 - k12) = k12 k21, so the smaller factor needs no subtraction.
-    larger = (ca.sqrt(excess * excess + 4 * coupling) + ca.if_else(excess < 0, -excess, excess)) / 2
+    larger = (
+        ca.sqrt(excess * excess + 4 * coupling) + ca.if_else(excess < 0, -excess, excess)
+    ) * 0.5
     smaller = coupling / larger
     central = ca.if_else(excess < 0, larger, smaller)
     peripheral = ca.if_else(excess < 0, smaller, larger)

@@ -70,6 +70,8 @@ class Planned:
     blocks: Ints
     slots: Ints
     nodes: Ints
+    # At most how many rounds of observations a group has.
+    rounds: int
     # Subjects that are near in this order waste little when they share a pass.
     rank: Ints
 
@@ -98,10 +100,11 @@ def make_plan(model: Model, events: Events) -> Planned:
     last_fresh = np.maximum.accumulate(np.where(fresh, np.arange(len(evid)), 0))
     targets = [model.states.index(route.into) for route in model.routes]
     infusions = events.route[dosing & ((events.rate != 0) | (events.duration > 0))]
+    channel_counts = np.bincount(group, minlength=subjects * channels)
     plan = Plan(
         subject_blocks=subject_blocks,
         block_items=block_items,
-        channel_observations=_starts(np.bincount(group, minlength=subjects * channels)),
+        channel_observations=_starts(channel_counts),
         last_reset_block=np.searchsorted(blocks.row, last_fresh[events.starts[1:] - 1]),
         block_kind=blocks.kind,
         block_start=blocks.start,
@@ -134,6 +137,7 @@ def make_plan(model: Model, events: Events) -> Planned:
         blocks=block_counts,
         slots=2 * block_counts + nodes,
         nodes=nodes,
+        rounds=int(channel_counts.reshape(subjects, channels).max(axis=0).sum()),
         rank=np.argsort(np.lexsort((items, block_counts))),
     )
 

@@ -18,11 +18,14 @@ from bayesdose.engine.structure import (
 from bayesdose.model.definition import Model
 
 _MOST_KEPT = 128
-_KERNELS = ("prepare", "advance", "step", "stiff_step")
+_KERNELS = ("share", "prepare", "advance", "step", "stiff_step")
 
 
 class Program(Record, changing=()):
     # Addresses. A model has `advance` if it is solved exactly, and the two steps if not.
+    derive: int
+    share: int
+    share_adjoint: int
     prepare: int
     prepare_adjoint: int
     advance: int
@@ -42,12 +45,15 @@ class Program(Record, changing=()):
     dosed: int
     slot_rows: int
     channels: int
+    derived_rows: int
+    common_rows: int
     held_rows: int
     held_routes: int
-    held_observed: int
-    observed_rows: int
+    record_rows: int
+    common_memo_rows: int
     block_memo_rows: int
     slot_memo_rows: int
+    step_memo_rows: int
     # Whether doses move with parameters, states are linear in doses, and any effect has occasions.
     moving: int
     linear: int
@@ -83,7 +89,7 @@ def _load(model: Model, needs: Needs, key: str) -> _Loaded:
 
         return graphs.build(model, needs)
 
-    code, places = load_or_build(key, build)
+    code, sizes = load_or_build(key, build)
     outputs = range(len(model.outputs))
     observe = [
         code[f"observe_{output}_{channel}_{purpose}"]
@@ -94,7 +100,8 @@ def _load(model: Model, needs: Needs, key: str) -> _Loaded:
     ]
     program = Program(
         **{name + kind: code[name + kind] for name in _KERNELS for kind in ("", "_adjoint")},
-        **places,
+        **sizes,
+        derive=code["derive"],
         observe=np.array(observe, np.int64),
         value=np.array([code[f"value_{output}"] for output in outputs], np.int64),
         parameters=len(model.population),

@@ -10,9 +10,8 @@ DISTURBED = 3
 RATES = 4
 
 # Held values. The initial state follows.
-POSSIBLE = 0
-FIRST_STEP = 1
-INITIAL = 2
+FIRST_STEP = 0
+INITIAL = 1
 
 # What is held for each route.
 LAG = 0
@@ -21,23 +20,35 @@ DURATION = 2
 RATE = 3
 ROUTE_ROWS = 4
 
-# The ODE solver's control. The largest size that each state has reached follows.
+# The ODE solver's control. The largest size that each state has reached follows, then the states.
 TOLERANCE = 0
 STEP = 1
 ELAPSED = 2
 ATTEMPTS = 3
 HELD_BACK = 4
 PHASE = 5
-PEAKS = 6
+SLOT = 6
+LAST_SLOT = 7
+PEAKS = 8
 # Its phases, and the number of steps that stability may hold back before it turns STIFF.
 DONE, EXPLICIT, STIFF, FAILED = range(4)
 MOST_HELD_BACK = 30
+
+# A record of a step on the tape: its phase where it stood (else 0), whether it ended the slot,
+# and that slot. The states and inputs that it started from follow.
+STOOD = 0
+ENDED = 1
+OF_SLOT = 2
+RECORD_ROWS = 3
 
 # What is known of an observation.
 OBSERVED_TIME = 0
 LEVEL = 1
 CENSOR = 2
-FACT_ROWS = 3
+# 1 if there is a level, which adds to the likelihood.
+COUNTED = 3
+BLOCK = 4
+FACT_ROWS = 5
 
 # What is predicted for it.
 VALUE = 0

@@ -15,7 +15,7 @@ from bayesdose.engine.plan import make_plan
 from bayesdose.engine.program import program_for
 from bayesdose.engine.status import EXPLANATIONS
 from bayesdose.engine.structure import is_proportional
-from bayesdose.engine.workspace import Schedule, Workspace, new_schedule, new_workspace
+from bayesdose.engine.workspace import Schedule, Workspace, kept_schedule, new_workspace
 from bayesdose.errors import InputError, NoAnswerError
 from bayesdose.events.table import Events
 from bayesdose.model.definition import Model
@@ -185,13 +185,12 @@ class Simulator:
         order = np.argsort(self._planned.rank)
         shown = np.append(order, np.full(-len(order) % LANES, -1)).reshape(-1, LANES)
         filled = np.where(shown < 0, order[-1], shown)
-        fixed = [] if self._loaded.program.moving else [self._schedule(group) for group in filled]
+        schedules = [self._schedule(group) for group in filled]
         return drivers.Cohort(
             groups=len(filled),
             subjects=shown,
-            filled=filled,
-            schedules=np.array([schedule.address for schedule in fixed] or [0] * len(filled)),
-            kept_alive=(self, fixed),  # type: ignore[call-arg]
+            schedules=np.array([schedule.address for schedule in schedules]),
+            kept_alive=(self, schedules),  # type: ignore[call-arg]
         )
 
     def draw_effects(self, subjects: Ints, root: Floats, rng: np.random.Generator) -> Floats:
@@ -203,12 +202,7 @@ class Simulator:
         cases = _Cases(self, subjects, self.model.values, np.zeros(self.width))
         work = self._borrow()
         self._run(drivers.LAY_OUT, cases, _NO_NUMBERS, work=work)
-        blocks = int(work.schedule.blocks[0])
-        observations = int(self._counts[subjects].max())
-        kept = new_schedule(work.program, blocks, work.schedule.blocks[blocks + 1], observations)
-        for name in Schedule.__annotations__:
-            target = getattr(kept, name)
-            target[:] = getattr(work.schedule, name)[: len(target)]
+        kept = kept_schedule(work, int(self._counts[subjects].max()))
         self._idle.append(work)
         return kept
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import casadi as ca
 
 from bayesdose.engine import rows
-from bayesdose.engine.kernels import Symbolic
+from bayesdose.engine.kernels import Symbolic, rough_root
 from bayesdose.engine.steppers import Step
 
 # A state's error is measured against its size, plus these shares of the most that it has been,
@@ -25,6 +25,15 @@ class Attempt(NamedTuple):
     ends: Symbolic
     # Whether the slot is so much longer than the step that a costlier method could pay.
     long_way: Symbolic
+
+
+def after_dose(slot: Symbolic, control: Symbolic, first_step: Symbolic) -> Symbolic:
+    """Start afresh at a dose: a long first step could pass over a brief peak without noticing."""
+    fresh = ca.logic_and(control[rows.ATTEMPTS] == 0, slot[rows.DISTURBED])
+    new, step = ca.SX(control), control[rows.STEP]
+    new[rows.STEP] = ca.if_else(fresh * (first_step < step), first_step, step)
+    new[rows.HELD_BACK] = ca.if_else(fresh, 0, control[rows.HELD_BACK])
+    return new
 
 
 def next_attempt(slot: Symbolic, control: Symbolic, dosed: int) -> Attempt:
@@ -58,20 +67,22 @@ def judge(
     from_nothing = shortest * (ca.mmax(peaks) == 0) * (ratio < ca.inf)
     stands = taking_part * ca.logic_or(ratio <= 1, from_nothing)
 
-    factor = 0.9 * ca.exp(ca.log(ratio + 1e-10) * (-1 / step.order))
+    factor = 0.86 * rough_root(ratio, step.order)
     proposed = h * ca.if_else(factor > 0.1, ca.fmin(factor, 6), 0.1)
     # A step that was cut short to end the slot says little about the next.
     cut_short = (h < control[rows.STEP]) * (factor >= 1)
-    attempts = control[rows.ATTEMPTS] + 1
+    finished, is_last = stands * attempt.ends, control[rows.SLOT] == control[rows.LAST_SLOT]
+    attempts = ca.if_else(finished, 0, control[rows.ATTEMPTS] + 1)
     held_back = control[rows.HELD_BACK] + stands * (step.stiffness > 1) * attempt.long_way
     stiff = ca.logic_or(held_back >= rows.MOST_HELD_BACK, attempts >= _MOST_EXPLICIT)
-    failed = ca.logic_or(shortest * (1 - stands), attempts > _MOST_ATTEMPTS)
+    failed = ca.logic_or(shortest * ca.logic_not(stands), attempts > _MOST_ATTEMPTS)
     going_on = ca.if_else(failed, rows.FAILED, ca.if_else(stiff, rows.STIFF, rows.EXPLICIT))
 
     new = ca.SX(control)
     new[rows.STEP] = ca.if_else(cut_short, ca.fmax(proposed, control[rows.STEP]), proposed)
-    new[rows.ELAPSED] += ca.if_else(stands, h, 0)
+    new[rows.ELAPSED] = ca.if_else(finished, 0, elapsed + ca.if_else(stands, h, 0))
     new[rows.ATTEMPTS], new[rows.HELD_BACK] = attempts, held_back
-    new[rows.PHASE] = ca.if_else(stands * attempt.ends, rows.DONE, going_on)
+    new[rows.PHASE] = ca.if_else(finished * is_last, rows.DONE, going_on)
+    new[rows.SLOT] += finished * ca.logic_not(is_last)
     new[rows.PEAKS :] = ca.if_else(stands, reached, peaks)
     return stands, ca.if_else(taking_part, new, control)

@@ -6,7 +6,6 @@ from bayesdose.engine.layout import lay_out, lay_out_adjoint
 from bayesdose.engine.native import (
     LANES,
     FloatPointer,
-    IntPointer,
     add_rows,
     call,
     clear_rows,
@@ -24,35 +23,30 @@ from bayesdose.engine.workspace import Schedule, Workspace
 def _block_effects(work: Workspace, schedule: Schedule, block: int) -> FloatPointer:
     if not work.program.occasions:
         return work.effects
-    places = offset(schedule.places, block * work.program.effects * LANES)
+    places = offset(schedule.group.places, block * work.program.effects * LANES)
     for i in range(work.program.effects * LANES):
         work.block_effects[i] = work.effects[places[i] * LANES + i % LANES]
     return work.block_effects
 
 
 @inner
-def _all_are(kinds: IntPointer, kind: int) -> bool:
-    same = True
-    for lane in range(LANES):
-        same &= kinds[lane] == kind
-    return same
-
-
-@inner
 def _prepare(work: Workspace, schedule: Schedule) -> None:
-    program, status = work.program, work.status
+    program, group, effects = work.program, schedule.group, _block_effects(work, schedule, 0)
     clear_rows(work.log_likelihood, 1)
+    clear_rows(work.impossible, 1)
+    call(program.share, work.population, effects, work.common, work.common_memo)
+    for block in range(group.blocks[0]):
+        call(
+            program.prepare,
+            work.common,
+            _block_effects(work, schedule, block),
+            row(group.derived, block * program.derived_rows),
+            row(work.held, block * program.held_rows),
+            work.impossible,
+            row(work.block_memos, block * program.block_memo_rows),
+        )
     for lane in range(LANES):
-        status[lane] = schedule.status[lane]
-    for block in range(schedule.blocks[0]):
-        held = row(work.held, block * program.held_rows)
-        covariates = row(schedule.covariates, block * program.covariate_rows)
-        effects = _block_effects(work, schedule, block)
-        memo = row(work.block_memos, block * program.block_memo_rows)
-        call(program.prepare, work.population, effects, covariates, held, memo)
-        for lane in range(LANES):
-            if held[rows.POSSIBLE * LANES + lane] != 1:
-                status[lane] = IMPOSSIBLE_PARAMETER
+        work.status[lane] = IMPOSSIBLE_PARAMETER if work.impossible[lane] else schedule.status[lane]
     if program.moving:
         lay_out(work)
 
@@ -63,16 +57,17 @@ def forward(work: Workspace, schedule: Schedule, recording: bool) -> None:
     program, size = work.program, work.program.states
     _prepare(work, schedule)
     work.tape_used = 0
-    for block in range(schedule.blocks[0]):
-        first, kinds = schedule.blocks[block + 1], offset(schedule.kinds, block * LANES)
+    for block in range(schedule.group.blocks[0]):
+        first, kinds = schedule.starts[block], offset(schedule.group.kinds, block * LANES)
         start = row(work.states, first * size)
         initial = row(work.held, block * program.held_rows + rows.INITIAL)
-        work.recording, work.tape_ends[first] = recording, work.tape_used if recording else 0
-        if _all_are(kinds, CONTINUE) or _all_are(kinds, RESET):
-            copy_rows(initial if kinds[0] == RESET else row(start, -size), start, size)
+        work.recording, work.tape_bounds[2 * block] = recording, work.tape_used * recording
+        shared = schedule.group.shared_kinds[block]
+        if shared in (CONTINUE, RESET):
+            copy_rows(initial if shared == RESET else row(start, -size), start, size)
             run_block(work, schedule, block)
             continue
-        before_cycle = row(work.states, (schedule.blocks[block] - 1) * size)
+        before_cycle = row(work.states, (schedule.starts[max(block - 1, 0)] - 1) * size)
         for lane in range(LANES):
             kind = kinds[lane]
             for i in range(lane, size * LANES, LANES):
@@ -87,8 +82,8 @@ def forward(work: Workspace, schedule: Schedule, recording: bool) -> None:
 
 @inner
 def clear_slopes(work: Workspace, schedule: Schedule) -> None:
-    blocks = schedule.blocks[0]
-    clear_rows(work.d_states, schedule.blocks[blocks + 1] * work.program.states)
+    blocks = schedule.group.blocks[0]
+    clear_rows(work.d_states, schedule.starts[blocks] * work.program.states)
     clear_rows(work.d_held, blocks * work.program.held_rows)
 
 
@@ -97,20 +92,32 @@ def _prepare_adjoint(work: Workspace, schedule: Schedule) -> None:
     program = work.program
     if program.moving:
         lay_out_adjoint(work)
-    clear_rows(work.d_population, program.parameters)
+    group, d_effects = schedule.group, work.d_block_effects if program.occasions else work.d_effects
+    clear_rows(work.d_common, program.common_rows)
     clear_rows(work.d_effects, work.width)
-    for block in range(schedule.blocks[0]):
+    for block in range(group.blocks[0] - 1, -1, -1):
+        effects = _block_effects(work, schedule, block)
         call(
             program.prepare_adjoint,
-            work.population,
-            _block_effects(work, schedule, block),
-            row(schedule.covariates, block * program.covariate_rows),
+            work.common,
+            effects,
+            row(group.derived, block * program.derived_rows),
             row(work.d_held, block * program.held_rows),
-            work.d_population,
-            work.d_block_effects if program.occasions else work.d_effects,
+            work.d_common,
+            d_effects,
             row(work.block_memos, block * program.block_memo_rows),
         )
-        places = offset(schedule.places, block * program.effects * LANES)
+        if block == 0:
+            call(
+                program.share_adjoint,
+                work.population,
+                effects,
+                work.d_common,
+                work.d_population,
+                d_effects,
+                work.common_memo,
+            )
+        places = offset(group.places, block * program.effects * LANES)
         for i in range(program.effects * LANES * program.occasions):
             work.d_effects[places[i] * LANES + i % LANES] += work.d_block_effects[i]
             work.d_block_effects[i] = 0.0
@@ -120,20 +127,21 @@ def _prepare_adjoint(work: Workspace, schedule: Schedule) -> None:
 def backward(work: Workspace, schedule: Schedule) -> None:
     """Carry the slopes that observations left in the states back to population and effects."""
     program, size = work.program, work.program.states
-    for block in range(schedule.blocks[0] - 1, -1, -1):
-        kinds = offset(schedule.kinds, block * LANES)
-        d_end = row(work.d_states, (schedule.blocks[block + 2] - 1) * size)
-        for lane in range(LANES):
+    for block in range(schedule.group.blocks[0] - 1, -1, -1):
+        kinds = offset(schedule.group.kinds, block * LANES)
+        d_end = row(work.d_states, (schedule.starts[block + 1] - 1) * size)
+        shared = schedule.group.shared_kinds[block]
+        for lane in range(0 if shared in (CONTINUE, RESET) else LANES):
             # At a fixed point, a change acts once in every earlier cycle.
             if kinds[lane] == CYCLE:
                 solve_cycle(work, block, lane, offset(d_end, lane), True)
         run_block_adjoint(work, schedule, block)
-        d_start = row(work.d_states, schedule.blocks[block + 1] * size)
+        d_start = row(work.d_states, schedule.starts[block] * size)
         d_initial = row(work.d_held, block * program.held_rows + rows.INITIAL)
-        if _all_are(kinds, CONTINUE) or _all_are(kinds, RESET):
-            add_rows(d_start, d_initial if kinds[0] == RESET else row(d_start, -size), size)
+        if shared in (CONTINUE, RESET):
+            add_rows(d_start, d_initial if shared == RESET else row(d_start, -size), size)
             continue
-        d_before_cycle = row(work.d_states, (schedule.blocks[block] - 1) * size)
+        d_before_cycle = row(work.d_states, (schedule.starts[max(block - 1, 0)] - 1) * size)
         for lane in range(LANES):
             for i in range(lane, size * LANES, LANES):
                 if kinds[lane] == RESET:

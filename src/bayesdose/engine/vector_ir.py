@@ -5,8 +5,14 @@ A call to the C library would take the vector apart, so `exp` and `log` are poly
 
 import math
 import struct
+from collections.abc import Mapping
+from functools import cache
+from typing import NamedTuple
 
-LANES = 8
+from numpy.polynomial import Chebyshev, Polynomial
+
+from bayesdose.engine.native import LANES
+
 REAL = f"<{LANES} x double>"
 WORD = f"<{LANES} x i64>"
 MASK = f"<{LANES} x i1>"
@@ -25,13 +31,38 @@ def _bits(number: float) -> int:
     return int(struct.unpack("<Q", struct.pack("<d", number))[0])
 
 
+@cache
+def _exp_tail() -> list[float]:
+    """(exp(r) - 1 - r) / r**2. Chebyshev's series needs two terms fewer than Taylor's."""
+    taylor, reach = Polynomial([1 / math.factorial(n) for n in range(2, 16)]), math.log(2) / 2
+    series = taylor.convert(domain=(-reach, reach), kind=Chebyshev)
+    return [float(each) for each in series.truncate(10).convert(kind=Polynomial).coef]
+
+
+class Table(NamedTuple):
+    """An argument with many entries. One row of another gives each lane's entry, as a number."""
+
+    entry_rows: int
+    argument: int
+    row: int
+
+
 class Body:
     """The instructions of one function. Each method adds some, and returns the result's name."""
 
-    def __init__(self, reciprocals: bool = False) -> None:
+    def __init__(
+        self, reciprocals: bool = False, tables: Mapping[int, Table] | None = None
+    ) -> None:
         self._division = "fdiv arcp" if reciprocals else "fdiv"
+        self._tables = tables or {}
         self.lines: list[str] = []
         self._constants: dict[int, str] = {}
+        self._entries: dict[int, list[str]] = {}
+        # Graphs hold conditions as numbers, and a choice as a sum. These recover the masks.
+        self._masks: dict[Value, str] = {}
+        self._conditions: set[Value] = set()
+        self._opposites: dict[str, str] = {}
+        self._guarded: dict[Value, tuple[str, Value]] = {}
 
     def definition(self, name: str, returns: str, arguments: str) -> str:
         """Return the function, with its table of constants.
@@ -58,20 +89,69 @@ class Body:
         return name
 
     def load(self, argument: int, row: int) -> str:
-        return self.emit(f"load {REAL}, ptr {self._place(argument, row)}, align 8")
+        if argument not in self._tables:
+            return self.emit(f"load {REAL}, ptr {self._place(argument, row)}, align 8")
+        vector = "poison"
+        for lane, place in enumerate(self._lane_places(argument, row)):
+            number = self.emit(f"load double, ptr {place}")
+            vector = self.emit(f"insertelement {REAL} {vector}, double {number}, i64 {lane}")
+        return vector
 
     def store(self, argument: int, row: int, value: Value) -> None:
-        self.lines.append(
-            f"store {REAL} {self._operand(value)}, ptr {self._place(argument, row)}, align 8"
-        )
+        vector = f"{REAL} {self._operand(value)}"
+        if argument not in self._tables:
+            self.lines.append(f"store {vector}, ptr {self._place(argument, row)}, align 8")
+            return
+        for lane, place in enumerate(self._lane_places(argument, row)):
+            number = self.emit(f"extractelement {vector}, i64 {lane}")
+            self.lines.append(f"store double {number}, ptr {place}")
+
+    def truth(self, value: Value) -> str:
+        """Return the mask of the lanes that are not zero."""
+        if value not in self._masks:
+            self._masks[value] = self.compare("une", value, 0.0)
+        return self._masks[value]
+
+    def number(self, mask: str) -> str:
+        result = self.select(mask, 1.0, 0.0)
+        self._masks[result] = mask
+        self._conditions.add(result)
+        return result
+
+    def logic(self, operation: str, a: Value, b: Value) -> str:
+        return self.number(self.emit(f"{operation} {MASK} {self.truth(a)}, {self.truth(b)}"))
+
+    def deny(self, value: Value) -> str:
+        mask = self.truth(value)
+        opposite = self.emit(f"xor {MASK} {mask}, splat (i1 true)")
+        self._opposites[opposite] = mask
+        return self.number(opposite)
+
+    def guard(self, condition: Value, value: Value) -> str:
+        """Return the value where the condition holds, and zero elsewhere."""
+        if value in self._conditions:
+            return self.logic("and", condition, value)
+        mask = self.truth(condition)
+        result = self.select(mask, value, 0.0)
+        self._guarded[result] = mask, value
+        return result
+
+    def negate(self, a: Value) -> str:
+        return self.emit(f"fneg {REAL} {self._operand(a)}")
 
     def add(self, a: Value, b: Value) -> str:
+        if a in self._guarded and b in self._guarded:
+            (mask, x), (other, y) = self._guarded[a], self._guarded[b]
+            if mask == self._opposites.get(other) or other == self._opposites.get(mask):
+                return self.select(mask, x, y)
         return self.emit(f"fadd contract {REAL} {self._operand(a)}, {self._operand(b)}")
 
     def subtract(self, a: Value, b: Value) -> str:
         return self.emit(f"fsub contract {REAL} {self._operand(a)}, {self._operand(b)}")
 
     def multiply(self, a: Value, b: Value) -> str:
+        if a in self._conditions and b in self._conditions:
+            return self.logic("and", a, b)
         return self.emit(f"fmul contract {REAL} {self._operand(a)}, {self._operand(b)}")
 
     def divide(self, a: Value, b: Value) -> str:
@@ -92,8 +172,7 @@ class Body:
     def exp(self, x: Value) -> str:
         """Results below the smallest normal number are zero."""
         half_power, excess = self._exp_parts(x)
-        result = self.multiply(self.add(self.multiply(excess, 2.0), 2.0), half_power)
-        return self.select(self.compare("olt", x, -708.0), 0.0, result)
+        return self.multiply(self.add(self.multiply(excess, 2.0), 2.0), half_power)
 
     def expm1(self, x: Value) -> str:
         half_power, excess = self._exp_parts(x)
@@ -124,17 +203,24 @@ class Body:
         lost = self.divide(self.subtract(x, self.subtract(rounded, 1.0)), rounded)
         return self.add(self.log(rounded), self.select(self.compare("ord", lost, 0.0), lost, 0.0))
 
+    def rough_root(self, x: Value, order: float) -> str:
+        """Return x ** (-1 / order) or up to 9% more. A number's bits are nearly its logarithm."""
+        share = round(2**32 / order)
+        scaled = self._word("mul", self._word("lshr", self._to_word(x), 32), share)
+        one = _bits(1.0)
+        return self._to_real(self._word("sub", f"splat (i64 {one + (one >> 32) * share})", scaled))
+
     def _exp_parts(self, x: Value) -> tuple[str, str]:
         """Return 2**(k - 1) and expm1(r), where x = k log(2) + r. 2**k itself may overflow."""
-        x = self.select(self.compare("olt", x, -708.0), -708.0, x)
+        # The lower limit leaves no bits in the power, which makes it zero.
+        x = self.select(self.compare("olt", x, -708.4), -708.4, x)
         x = self.select(self.compare("ogt", x, 710.0), 710.0, x)
-        shifted = self.add(self.multiply(x, 1 / math.log(2)), _ROUNDER)
-        k = self.subtract(shifted, _ROUNDER)
+        shifted = self.add(self.multiply(x, 1 / math.log(2)), _ROUNDER + 1022)
+        k = self.subtract(shifted, _ROUNDER + 1022)
         r = self.subtract(x, self.multiply(k, _LOG2_HIGH))
         r = self.subtract(r, self.multiply(k, _LOG2_LOW))
-        tail = self._polynomial(r, [1 / math.factorial(n) for n in range(2, 14)])
-        exponent = self._word("shl", self._word("add", self._to_word(shifted), 1022), 52)
-        return self._to_real(exponent), self.add(self.multiply(self.multiply(r, r), tail), r)
+        excess = self.add(self.multiply(self.multiply(r, r), self._polynomial(r, _exp_tail())), r)
+        return self._to_real(self._word("shl", self._to_word(shifted), 52)), excess
 
     def _polynomial(self, x: Value, coefficients: list[float]) -> Value:
         """Estrin's scheme: its chain of dependent steps is shorter than Horner's."""
@@ -160,12 +246,28 @@ class Body:
     def _place(self, argument: int, row: int) -> str:
         return self.emit(f"getelementptr double, ptr %p{argument}, i64 {row * LANES}")
 
+    def _lane_places(self, argument: int, row: int) -> list[str]:
+        """Lanes are read one by one, which is quicker than the processor's own gather."""
+        if argument not in self._entries:
+            entry_rows, *source = self._tables[argument]
+            first, self._entries[argument] = self._place(*source), []
+            for lane in range(LANES):
+                place = self.emit(f"getelementptr double, ptr {first}, i64 {lane}")
+                number = self.emit(f"load double, ptr {place}")
+                entry = self.emit(f"fptosi double {number} to i64")
+                start = f"getelementptr [{entry_rows * LANES} x double], ptr %p{argument}"
+                self._entries[argument].append(self.emit(f"{start}, i64 {entry}"))
+        return [
+            self.emit(f"getelementptr double, ptr {entry}, i64 {row * LANES + lane}")
+            for lane, entry in enumerate(self._entries[argument])
+        ]
+
     def _word(self, operation: str, a: str, b: str | int) -> str:
         other = b if isinstance(b, str) else f"splat (i64 {b})"
         return self.emit(f"{operation} {WORD} {a}, {other}")
 
-    def _to_word(self, value: str) -> str:
-        return self.emit(f"bitcast {REAL} {value} to {WORD}")
+    def _to_word(self, value: Value) -> str:
+        return self.emit(f"bitcast {REAL} {self._operand(value)} to {WORD}")
 
     def _to_real(self, value: str) -> str:
         return self.emit(f"bitcast {WORD} {value} to {REAL}")

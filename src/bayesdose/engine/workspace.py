@@ -24,28 +24,45 @@ _STEPS_PER_SLOT = 50
 _SPARE_STEPS = 50_000
 
 
-class Schedule(Record, changing=()):
-    """Eight histories, side by side.
+class Group(Record, changing=()):
+    """Eight subjects side by side, in the ways that depend on no parameter.
+
+    A *round* takes one observation from each lane that has any left in a channel.
+    """
+
+    subjects: IntPointer
+    # Without a lane: the number of blocks, each block's kind if all lanes share it (else -1),
+    # and each channel's first round, with the end of the last.
+    blocks: IntPointer
+    shared_kinds: IntPointer
+    channel_rounds: IntPointer
+    kinds: IntPointer  # (block,)
+    derived: FloatPointer  # (block, derived row): what follows from the covariates alone
+    places: IntPointer  # (block, effect), into the subject's effects
+    facts: FloatPointer  # (round, fact row)
+    round_of: IntPointer  # (observation,)
+
+
+class Schedule(Record, changing=("group",)):
+    """A group's histories, in order of time.
 
     A *slot* advances the state under constant inputs, and may end with a bolus. The first slot
     of each block only sets the state. Lanes that need fewer slots get empty ones.
     """
 
-    subjects: IntPointer
+    group: Group
     # What laying out found, where that is done once for all parameters.
     status: IntPointer
-    # One number, and then each block's first slot, with the end of the last. Not by lane.
-    blocks: IntPointer
-    kinds: IntPointer  # (block,)
-    covariates: FloatPointer  # (block, covariate row)
-    places: IntPointer  # (block, effect), into the subject's effects
+    # Each block's first slot, with the end of the last. Not by lane.
+    starts: IntPointer
     inputs: FloatPointer  # (slot, slot row)
-    seen: IntPointer  # (observation,): the slot at whose end it is made
+    seen: FloatPointer  # (round,): the slot at whose end the observation is made
 
 
 class Workspace(Record, changing=("recording", "tape_used")):
     program: Program
     plan: Plan
+    group: Group
     schedule: Schedule
     width: int
     tolerance: float
@@ -57,12 +74,17 @@ class Workspace(Record, changing=("recording", "tape_used")):
     d_effects: FloatPointer
     status: IntPointer
 
+    covariates: FloatPointer
+    impossible: FloatPointer
     # Names that begin with d_ hold the derivative of the result with respect to the rest.
+    common: FloatPointer  # (common row,): what is the same in all of a case's blocks
+    d_common: FloatPointer
     held: FloatPointer  # (block, held row)
     d_held: FloatPointer
     states: FloatPointer  # (slot, state), at the slot's end
     d_states: FloatPointer
     d_inputs: FloatPointer
+    common_memo: FloatPointer
     block_memos: FloatPointer
     slot_memos: FloatPointer
     block_effects: FloatPointer
@@ -79,27 +101,23 @@ class Workspace(Record, changing=("recording", "tape_used")):
     node_row: IntPointer  # (slot,): the dose whose start or stop ends it, or -1
     node_role: IntPointer
 
-    # Observations.
-    position: IntPointer
-    origins: IntPointer  # (2,): where their states and held values were gathered from
-    gathered: FloatPointer  # (state + observed row + fact row + result row,)
-    d_gathered: FloatPointer
-    results: FloatPointer  # (observation, result row)
+    chosen: IntPointer
+    result: FloatPointer  # (result row,), of the last round
 
     # Steady state.
     unsettled: IntPointer
     matrices: FloatPointer  # (block, state, state)
     system: FloatPointer
 
-    # ODEs. The tape holds each step's state and inputs, for the way back.
+    # ODEs. The tape holds each step's record and memo, for the way back.
     recording: int
     tape_used: int
     tape_size: int
     tape_rows: int
     tape: FloatPointer
-    tape_ends: IntPointer  # (slot,), with no lane
-    control: FloatPointer
-    trial: FloatPointer  # (2 states + slot row,)
+    tape_bounds: IntPointer  # (block, 2), with no lane
+    control: FloatPointer  # (2, control row)
+    carried: FloatPointer  # (2, state)
 
     # Exposure.
     panel_states: FloatPointer  # (point, state)
@@ -109,6 +127,7 @@ class Workspace(Record, changing=("recording", "tape_used")):
 
 
 _SEEN_FROM_PYTHON = {
+    *Group.__annotations__,
     *Schedule.__annotations__,
     *("population", "effects", "log_likelihood", "d_population", "d_effects", "status"),
 }
@@ -131,21 +150,37 @@ def _carve(shapes: Mapping[str, tuple[int, ...]], dtype: type) -> dict[str, Any]
     return buffers
 
 
-def new_schedule(program: Program, blocks: int, slots: int, observations: int) -> Schedule:
-    numbers = {"covariates": (blocks, program.covariate_rows), "inputs": (slots, program.slot_rows)}
+def _new_group(program: Program, blocks: int, rounds: int, observations: int) -> Group:
+    numbers = {"derived": (blocks, program.derived_rows), "facts": (rounds, rows.FACT_ROWS)}
     indices = {
-        "subjects": (),
-        "status": (),
+        **dict.fromkeys(("subjects", "blocks"), ()),
+        "shared_kinds": (blocks // LANES + 1,),
+        "channel_rounds": (program.channels // LANES + 1,),
         "kinds": (blocks,),
-        "places": (blocks, program.effects),
-        "seen": (observations,),
+        "places": (blocks * program.occasions, program.effects),
+        "round_of": (observations,),
     }
-    schedule = Schedule(
-        blocks=np.zeros(blocks + 2, np.int64),
-        **_carve(numbers, np.float64),
-        **_carve(indices, np.int64),
-    )
-    schedule.subjects[:] = -1
+    group = Group(**_carve(numbers, np.float64), **_carve(indices, np.int64))
+    group.subjects[:] = -1
+    return group
+
+
+def _new_schedule(program: Program, group: Group, slots: int) -> Schedule:
+    numbers = {"inputs": (slots, program.slot_rows), "seen": (len(group.facts),)}
+    indices = {"status": (), "starts": (len(group.kinds) // LANES + 1,)}
+    return Schedule(group=group, **_carve(numbers, np.float64), **_carve(indices, np.int64))
+
+
+def kept_schedule(work: Workspace, observations: int) -> Schedule:
+    """Copy the part of the workspace's group and schedule that has just been filled."""
+    program, blocks = work.program, work.group.blocks[0]
+    rounds = work.group.channel_rounds.flat[program.channels]
+    group = _new_group(program, blocks, rounds, observations)
+    schedule = _new_schedule(program, group, work.schedule.starts.flat[blocks])
+    for target, source in ((group, work.group), (schedule, work.schedule)):
+        for name in type(target).__annotations__.keys() - {"group"}:
+            array = getattr(target, name)
+            array[:] = getattr(source, name)[: len(array)]
     return schedule
 
 
@@ -158,20 +193,22 @@ def new_workspace(program: Program, planned: Planned, tolerance: float) -> Works
     if blocks > 1:
         slots = LANES * slots if program.moving else int(np.sort(planned.slots)[-LANES:].sum())
     steps = 0 if program.advance else _STEPS_PER_SLOT * min(slots, 20_000) + slots + _SPARE_STEPS
-    gathered = states + program.observed_rows + rows.FACT_ROWS + rows.RESULT_ROWS
-    tape_rows = states + program.slot_rows + 2
+    tape_rows = program.record_rows + program.step_memo_rows
     moving_slots = slots * program.moving
     queue = CURSORS * nodes // LANES + 1
     numbers = {
         **dict.fromkeys(("population", "d_population"), (program.parameters,)),
         **dict.fromkeys(("effects", "d_effects"), (width,)),
-        "log_likelihood": (),
+        **dict.fromkeys(("log_likelihood", "impossible"), ()),
+        "covariates": (program.covariate_rows,),
+        **dict.fromkeys(("common", "d_common"), (program.common_rows,)),
+        "common_memo": (program.common_memo_rows,),
         **dict.fromkeys(("block_effects", "d_block_effects"), (program.effects,)),
-        **dict.fromkeys(("gathered", "d_gathered"), (gathered,)),
+        "result": (rows.RESULT_ROWS,),
         "cursor_rates": (2 * program.dosed,),
         "system": (states, states + 1),
-        "control": (2, rows.PEAKS + states),
-        "trial": (2 * states + program.slot_rows,),
+        "control": (2, rows.PEAKS + 2 * states),
+        "carried": (2, states),
         "panel_states": (PANEL_POINTS, states),
         "panel_values": (PANEL_POINTS,),
         "panel_inputs": (program.slot_rows + rows.FACT_ROWS,),
@@ -180,23 +217,23 @@ def new_workspace(program: Program, planned: Planned, tolerance: float) -> Works
         "block_memos": (blocks, program.block_memo_rows),
         "slot_memos": (slots, program.slot_memo_rows),
         "matrices": (blocks, states, states),
-        "results": (observations, rows.RESULT_ROWS),
         **dict.fromkeys(("states", "d_states"), (slots, states)),
         "d_inputs": (moving_slots, program.slot_rows),
         **dict.fromkeys(("queue_time", "queue_amount"), (queue,)),
     }
     indices = {
-        **dict.fromkeys(("status", "position", "unsettled"), ()),
+        **dict.fromkeys(("status", "chosen", "unsettled"), ()),
         "cursors": (2 * CURSOR_WORDS,),
-        "origins": (2,),
-        "tape_ends": (slots // LANES + 1,),
+        "tape_bounds": (2 * blocks // LANES + 1,),
         **dict.fromkeys(("node_row", "node_role"), (moving_slots,)),
         **dict.fromkeys(("queue_row", "queue_role"), (queue,)),
     }
+    group = _new_group(program, blocks, planned.rounds, observations)
     return Workspace(
         program=program,
         plan=planned.plan,
-        schedule=new_schedule(program, blocks, slots, observations),
+        group=group,
+        schedule=_new_schedule(program, group, slots),
         width=width,
         tolerance=tolerance,
         queue_size=nodes,
