@@ -150,64 +150,62 @@ def module_text(kernels: Mapping[str, Kernel]) -> str:
 def _kernel_text(name: str, kernel: Kernel) -> str:
     columns = [*kernel.inputs, *kernel.outputs]
     buffers = ", ".join(f"ptr %p{i}" for i in range(len(columns) + bool(kernel.memo)))
+    arguments = buffers.replace("ptr", "ptr noalias")
     tables = {i: Table(columns[i].numel(), *source) for i, source in kernel.tables.items()}
-
-    def define(suffix: str, write: Callable[[Body], None]) -> str:
-        body = Body(kernel.reciprocals, tables)
-        write(body)
-        body.lines.append("ret void")
-        returns = "internal void" if suffix else "void"
-        return body.definition(name + suffix, returns, buffers.replace("ptr", "ptr noalias"))
-
-    def quick(body: Body) -> None:
-        _write_outputs(body, kernel, kernel.outputs, kernel.memo, _MOST_WRITTEN_OUT)
-
+    entry, quick, careful, mixed = (Body(kernel.reciprocals, tables) for _ in range(4))
+    # The mask is the first output, so it is known before any store.
+    outputs = [kernel.careful_where if kernel.careful else 0, *kernel.outputs]
+    values = _translate(quick, kernel, outputs, kernel.memo, _MOST_WRITTEN_OUT)
+    *_, where = next(values)
     if not kernel.careful:
-        return define("", quick)
+        _store(quick, kernel, values)
+        return quick.definition(name, "void", arguments)
 
-    def careful(body: Body) -> None:
-        _write_outputs(body, kernel, kernel.careful, None, 0)
+    packed = quick.emit(f"bitcast {MASK} {quick.truth(where)} to i{LANES}")
+    checked = quick.emit(f"and i{LANES} {packed}, %checked")
+    quick.lines += [
+        f"br i1 {quick.emit(f'icmp eq i{LANES} {checked}, 0')}, label %quick, label %mixed",
+        "mixed:",
+        f"tail call void @{name}.mixed({buffers}, i{LANES} {checked})",
+        "ret void",
+        "quick:",
+    ]
+    _store(quick, kernel, values)
+    _store(careful, kernel, _translate(careful, kernel, [ca.SX(0, 1), *kernel.careful], None, 0))
+    entry.lines += [f"tail call void @{name}.quick({buffers}, i{LANES} -1)", "ret void"]
 
-    def mixed(body: Body) -> None:
-        """Run both versions, so that the usual one needs no mask."""
-        mask, outputs = _careful_mask(body, kernel), range(len(kernel.inputs), len(columns))
-        places = [(i, row) for i in outputs for row in range(columns[i].numel())]
-        before = [body.load(*place) for place in places]
-        body.lines.append(f"call void @{name}.quick({buffers})")
-        results = [body.load(*place) for place in places]
-        for place, value in zip(places, before, strict=True):
-            body.store(*place, value)
-        body.lines.append(f"call void @{name}.careful({buffers})")
-        for place, value in zip(places, results, strict=True):
-            body.store(*place, body.select(mask, body.load(*place), value))
+    # Both versions run on every lane, so that the usual one needs no mask.
+    mask = mixed.emit(f"bitcast i{LANES} %checked to {MASK}")
+    written = range(len(kernel.inputs), len(columns))
+    places = [(i, row) for i in written for row in range(columns[i].numel())]
+    before = [mixed.load(*place) for place in places]
+    mixed.lines.append(f"call void @{name}.quick({buffers}, i{LANES} 0)")
+    results = [mixed.load(*place) for place in places]
+    for place, value in zip(places, before, strict=True):
+        mixed.store(*place, value)
+    mixed.lines.append(f"call void @{name}.careful({buffers})")
+    for place, value in zip(places, results, strict=True):
+        mixed.store(*place, mixed.select(mask, mixed.load(*place), value))
+    mixed.lines.append("ret void")
 
-    def choose(body: Body) -> None:
-        packed = body.emit(f"bitcast {MASK} {_careful_mask(body, kernel)} to i{LANES}")
-        needed = body.emit(f"icmp ne i{LANES} {packed}, 0")
-        body.lines += [
-            f"br i1 {needed}, label %mixed, label %quick",
-            *("mixed:", f"tail call void @{name}.mixed({buffers})", "ret void"),
-            *("quick:", f"tail call void @{name}.quick({buffers})"),
-        ]
-
-    parts = {"": choose, ".quick": quick, ".careful": careful, ".mixed": mixed}
-    return "".join(define(suffix, write) for suffix, write in parts.items())
+    flagged = f"{arguments}, i{LANES} %checked"
+    return (
+        entry.definition(name, "void", arguments)
+        + quick.definition(f"{name}.quick", "internal void", flagged)
+        + careful.definition(f"{name}.careful", "internal void", arguments)
+        + mixed.definition(f"{name}.mixed", "internal void", flagged)
+    )
 
 
-def _careful_mask(body: Body, kernel: Kernel) -> str:
-    ((*_, value),) = _translate(body, kernel, [kernel.careful_where], None, 0)
-    return body.truth(value)
-
-
-def _write_outputs(
-    body: Body, kernel: Kernel, outputs: Sequence[Symbolic], memo: Memo | None, written_out: int
-) -> None:
-    for output, row, value in _translate(body, kernel, outputs, memo, written_out):
-        place = len(kernel.inputs) + output, row
-        if output not in kernel.accumulate:
+def _store(body: Body, kernel: Kernel, values: Iterator[tuple[int, int, Value]]) -> None:
+    """Outputs are counted from one, after the mask."""
+    for output, row, value in values:
+        place = len(kernel.inputs) + output - 1, row
+        if output - 1 not in kernel.accumulate:
             body.store(*place, value)
         elif value != 0.0:
             body.store(*place, body.add(body.load(*place), value))
+    body.lines.append("ret void")
 
 
 def _translate(

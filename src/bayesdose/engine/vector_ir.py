@@ -57,7 +57,7 @@ class Body:
         self._tables = tables or {}
         self.lines: list[str] = []
         self._constants: dict[int, str] = {}
-        self._entries: dict[int, list[str]] = {}
+        self._offsets: dict[Table, list[str]] = {}
         # Graphs hold conditions as numbers, and a choice as a sum. These recover the masks.
         self._masks: dict[Value, str] = {}
         self._conditions: set[Value] = set()
@@ -248,19 +248,18 @@ class Body:
 
     def _lane_places(self, argument: int, row: int) -> list[str]:
         """Lanes are read one by one, which is quicker than the processor's own gather."""
-        if argument not in self._entries:
-            entry_rows, *source = self._tables[argument]
-            first, self._entries[argument] = self._place(*source), []
+        table = self._tables[argument]
+        if table not in self._offsets:
+            first, self._offsets[table] = self._place(table.argument, table.row), []
             for lane in range(LANES):
                 place = self.emit(f"getelementptr double, ptr {first}, i64 {lane}")
-                number = self.emit(f"load double, ptr {place}")
-                entry = self.emit(f"fptosi double {number} to i64")
-                start = f"getelementptr [{entry_rows * LANES} x double], ptr %p{argument}"
-                self._entries[argument].append(self.emit(f"{start}, i64 {entry}"))
-        return [
-            self.emit(f"getelementptr double, ptr {entry}, i64 {row * LANES + lane}")
-            for lane, entry in enumerate(self._entries[argument])
-        ]
+                entry = self.emit(f"fptosi double {self.emit(f'load double, ptr {place}')} to i64")
+                self._offsets[table].append(self.emit(f"mul i64 {entry}, {table.entry_rows * LANES}"))
+        places = []
+        for lane, offset in enumerate(self._offsets[table]):
+            entry = self.emit(f"getelementptr double, ptr %p{argument}, i64 {offset}")
+            places.append(self.emit(f"getelementptr double, ptr {entry}, i64 {row * LANES + lane}"))
+        return places
 
     def _word(self, operation: str, a: str, b: str | int) -> str:
         other = b if isinstance(b, str) else f"splat (i64 {b})"
