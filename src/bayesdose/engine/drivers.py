@@ -51,7 +51,7 @@ class Job(Record):
 
 
 class Cohort(Record, changing=()):
-    """Every subject once, in groups of eight. `subjects` is -1 in an empty lane."""
+    """Every subject once, in groups of eight. `subjects` is -1 in the last one's empty lanes."""
 
     groups: int
     subjects: IntPointer

@@ -243,6 +243,26 @@ def _put_row(typing: Any, target: Any, *terms: Any) -> Any:
     return types.none(target, types.StarArgTuple.from_types(terms)), generate
 
 
+def _gather_row(typing: Any, target: Any, source: Any, indices: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        place, numbers, chosen = arguments
+        word, zeros = ir.IntType(64), ir.VectorType(ir.DoubleType(), LANES)(None)
+        vector = zeros
+        for lane in map(word, range(LANES)):
+            index = builder.load(builder.gep(chosen, [lane]))
+            index = builder.select(builder.icmp_signed("<", index, word(0)), word(0), index)
+            vector = builder.insert_element(
+                vector, builder.load(builder.gep(numbers, [index])), lane
+            )
+        words = ir.VectorType(word, LANES)
+        every = builder.load(builder.bitcast(chosen, words.as_pointer()), align=8)
+        vector = builder.select(builder.icmp_signed("<", every, words(None)), zeros, vector)
+        builder.store(vector, builder.bitcast(place, zeros.type.as_pointer()), align=8)
+        return context.get_dummy_value()
+
+    return types.none(target, source, indices), generate
+
+
 def _type_of_class(value: Any, context: Any) -> Any:
     if issubclass(value, Record):
         return types.TypeRef(value._numba_type_)
@@ -266,7 +286,14 @@ if TYPE_CHECKING:
     def put_row(target: Floats, *terms: Floats) -> None:
         """Store a sum of rows as one vector. A loop over lanes would test for overlap first."""
 
+    def gather_row(target: Floats, source: Floats, indices: Ints) -> None:
+        """Store the numbers at the indices as one vector, with zero for a negative index.
+
+        A kernel would wait long to read a row that had been stored lane by lane.
+        """
+
 else:
+    gather_row = extending.intrinsic(_gather_row)
     put_row = extending.intrinsic(_put_row)
     record_at = extending.intrinsic(_record_at)
     offset = extending.intrinsic(_offset)

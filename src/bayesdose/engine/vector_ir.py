@@ -254,7 +254,9 @@ class Body:
             for lane in range(LANES):
                 place = self.emit(f"getelementptr double, ptr {first}, i64 {lane}")
                 entry = self.emit(f"fptosi double {self.emit(f'load double, ptr {place}')} to i64")
-                self._offsets[table].append(self.emit(f"mul i64 {entry}, {table.entry_rows * LANES}"))
+                self._offsets[table].append(
+                    self.emit(f"mul i64 {entry}, {table.entry_rows * LANES}")
+                )
         places = []
         for lane, offset in enumerate(self._offsets[table]):
             entry = self.emit(f"getelementptr double, ptr %p{argument}, i64 {offset}")

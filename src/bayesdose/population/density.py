@@ -110,9 +110,11 @@ class Probe:
 
 def new_scratch(problem: Problem) -> drivers.Scratch:
     size = len(problem.model.effects)
+    note_rows = size + problem.space.memo_rows
     return drivers.Scratch(
         work=problem.simulator.workspace(),
-        z=lane_buffer(size),
+        notes=lane_buffer(1 + problem.occasion_blocks.shape[1], note_rows),
+        note_rows=note_rows,
         eta=lane_buffer(size),
         d_z=lane_buffer(size),
     )
@@ -135,6 +137,7 @@ def _tier(problem: Problem, name: str, blocks: Ints, constants: Floats) -> drive
         backward=problem.space.code[f"{name}_adjoint"],
         size=blocks.shape[2],
         constant_rows=constants.shape[2],
+        first_note=int(name == "occasion"),
         starts=np.concatenate([[0], occupied.sum(axis=1).cumsum()]),
         constants=laid,
         source=np.ascontiguousarray(source.mT),

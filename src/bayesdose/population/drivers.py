@@ -16,11 +16,13 @@ from bayesdose.engine.native import (
     FloatPointer,
     IntPointer,
     Record,
+    add_rows,
     call,
     callback,
     clear_rows,
     compiled,
     copy_rows,
+    gather_row,
     inner,
     offset,
     record_at,
@@ -44,6 +46,9 @@ class Tier(Record, changing=()):
     backward: int
     size: int
     constant_rows: int
+    # Where its slots begin among a group's notes. The subjects' slot is first, and its effects
+    # are the engine's first rows.
+    first_note: int
     # Group `g` owns slots `starts[g]:starts[g + 1]`.
     starts: IntPointer
     constants: FloatPointer
@@ -74,7 +79,9 @@ class Scratch(Record, changing=()):
     """One thread's memory."""
 
     work: Workspace
-    z: FloatPointer
+    # Each slot's z and then its kernel's memo, for the way back.
+    notes: FloatPointer
+    note_rows: int
     eta: FloatPointer
     d_z: FloatPointer
 
@@ -117,9 +124,9 @@ def _share(chain: Chain, position: FloatPointer) -> None:
 
 
 @inner
-def _gather(source: FloatPointer, index: IntPointer, target: FloatPointer, count: int) -> None:
-    for i in range(count):
-        target[i] = source[index[i]] if index[i] >= 0 else 0.0
+def _gather(source: FloatPointer, index: IntPointer, target: FloatPointer, rows: int) -> None:
+    for i in range(rows):
+        gather_row(row(target, i), source, offset(index, i * LANES))
 
 
 @inner
@@ -130,13 +137,20 @@ def _scatter(source: FloatPointer, index: IntPointer, target: FloatPointer, coun
 
 
 @inner
+def _note(scratch: Scratch, tier: Tier, group: int, slot: int) -> FloatPointer:
+    return row(scratch.notes, (tier.first_note + slot - tier.starts[group]) * scratch.note_rows)
+
+
+@inner
 def _make_effects(chain: Chain, scratch: Scratch, tier: Tier, group: int) -> None:
     count, effects = tier.size * LANES, scratch.work.effects
     for slot in range(tier.starts[group], tier.starts[group + 1]):
-        _gather(chain.position, offset(tier.source, slot * count), scratch.z, count)
+        z, eta = _note(scratch, tier, group, slot), scratch.eta if tier.first_note else effects
+        _gather(chain.position, offset(tier.source, slot * count), z, tier.size)
         constants = row(tier.constants, slot * tier.constant_rows)
-        call(tier.forward, chain.shared, constants, scratch.z, effects, scratch.eta)
-        _scatter(scratch.eta, offset(tier.place, slot * count), effects, count)
+        call(tier.forward, chain.shared, constants, z, effects, eta, row(z, tier.size))
+        if tier.first_note:
+            _scatter(eta, offset(tier.place, slot * count), effects, count)
 
 
 @inner
@@ -145,23 +159,24 @@ def _pull_back(
 ) -> None:
     count, work = tier.size * LANES, scratch.work
     for slot in range(tier.starts[group], tier.starts[group + 1]):
-        source = offset(tier.source, slot * count)
-        _gather(chain.position, source, scratch.z, count)
-        _gather(work.d_effects, offset(tier.place, slot * count), scratch.eta, count)
-        constants = row(tier.constants, slot * tier.constant_rows)
+        z, d_eta = _note(scratch, tier, group, slot), work.d_effects
+        if tier.first_note:
+            d_eta = scratch.eta
+            _gather(work.d_effects, offset(tier.place, slot * count), d_eta, tier.size)
         call(
             tier.backward,
             chain.shared,
-            constants,
-            scratch.z,
+            row(tier.constants, slot * tier.constant_rows),
+            z,
             work.effects,
-            scratch.eta,
+            d_eta,
             d_shared,
             scratch.d_z,
             work.d_effects,
             row(chain.terms, group),
+            row(z, tier.size),
         )
-        _scatter(scratch.d_z, source, chain.gradient, count)
+        _scatter(scratch.d_z, offset(tier.source, slot * count), chain.gradient, count)
 
 
 @inner
@@ -176,7 +191,7 @@ def _add_chunk(chain: Chain, scratch: Scratch, chunk: int) -> None:
         _make_effects(chain, scratch, target.subject, group)
         _make_effects(chain, scratch, target.occasion, group)
         cohort_gradient(cohort, work, group)
-        for lane in range(LANES):
+        for lane in range(LANES if group == cohort.groups - 1 else 0):
             if cohort.subjects[group * LANES + lane] < 0:
                 work.log_likelihood[lane] = 0.0
                 for i in range(work.program.parameters):
@@ -184,9 +199,7 @@ def _add_chunk(chain: Chain, scratch: Scratch, chunk: int) -> None:
                 for i in range(work.width):
                     work.d_effects[i * LANES + lane] = 0.0
         copy_rows(work.log_likelihood, row(chain.terms, group), 1)
-        slopes = work.d_population
-        for i in range(work.program.parameters * LANES):
-            d_shared[i] += slopes[i]
+        add_rows(work.d_population, d_shared, work.program.parameters)
         _pull_back(chain, scratch, target.occasion, group, d_shared)
         _pull_back(chain, scratch, target.subject, group, d_shared)
 
@@ -223,9 +236,7 @@ def _log_density(
         _take_chunk(chain, chain.scratch)
 
     for chunk in range(1, target.chunks):
-        part = row(d_shared, chunk * target.shared_rows)
-        for i in range(target.shared_rows * LANES):
-            d_shared[i] += part[i]
+        add_rows(row(d_shared, chunk * target.shared_rows), d_shared, target.shared_rows)
     call(target.backward, chain.point, target.settings, d_shared, chain.d_point, chain.log_prior)
     total, check = chain.log_prior[0], 0.0
     for i in range(target.cohort.groups * LANES):

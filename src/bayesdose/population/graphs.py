@@ -4,20 +4,21 @@ from typing import Any
 
 import casadi as ca
 
-from bayesdose.engine.kernels import Kernel, Symbolic, adjoint, module_text
+from bayesdose.engine.kernels import Kernel, Memo, Symbolic, adjoint, module_text
 from bayesdose.engine.native import LANES
 from bayesdose.engine.special import expit
 from bayesdose.model.definition import Prior
 from bayesdose.population.space import Coordinate, Form, Group
 
 
-def build(form: Form) -> str:
+def build(form: Form) -> tuple[str, int]:
+    """Return the LLVM text, and the rows of the longest memo."""
     kernels = _population_kernels(form)
     if form.per_subject:
         kernels |= _effect_kernels(form, "subject", form.per_subject, 0)
     if form.per_occasion:
         kernels |= _effect_kernels(form, "occasion", form.per_occasion, len(form.per_subject))
-    return module_text(kernels)
+    return module_text(kernels), max(kernel.memo_rows for kernel in kernels.values())
 
 
 def _population_kernels(form: Form) -> dict[str, Kernel]:
@@ -166,11 +167,15 @@ def _effect_kernels(
 
     seeds = ca.SX.sym("seeds", size)
     slopes = adjoint([eta, term], [shared, z, given], [seeds, 1])
-    inputs = [shared, constants, z, given]
+    inputs, memo = [shared, constants, z, given], Memo()
     return {
-        name: Kernel(inputs=inputs, outputs=[eta]),
+        name: Kernel(inputs=inputs, outputs=[eta], memo=memo, reciprocals=True),
         f"{name}_adjoint": Kernel(
-            inputs=[*inputs, seeds], outputs=[*slopes, term], accumulate=(0, 2, 3)
+            inputs=[*inputs, seeds],
+            outputs=[*slopes, term],
+            accumulate=(0, 2, 3),
+            memo=memo,
+            reciprocals=True,
         ),
     }
 

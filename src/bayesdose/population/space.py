@@ -89,7 +89,7 @@ class Space:
         self.size = len(self.coordinates)
         self.signed = np.array([c.transform == "signed" for c in self.coordinates], bool)
         self.search_units = np.array([_unit(model, c) for c in self.coordinates])
-        self.code = _load(self.form)
+        self.code, self.memo_rows = _load(self.form)
         self._forward = _POINTERS(self.code["population"])
 
     def shared(self, points: Floats, units: Floats) -> Floats:
@@ -243,19 +243,19 @@ def _partial_correlations(form: Form, covariance: Floats) -> Floats:
     return partial
 
 
-_loaded: dict[str, Compiled] = {}
+_loaded: dict[str, tuple[Compiled, int]] = {}
 _MOST_KEPT = 32
 
 
-def _load(form: Form) -> Compiled:
-    def build() -> tuple[str, None]:
+def _load(form: Form) -> tuple[Compiled, int]:
+    def build() -> tuple[str, int]:
         from bayesdose.population import graphs
 
-        return graphs.build(form), None
+        return graphs.build(form)
 
     key = repr((form, source_hash(Path(__file__).parent)))
-    code = _loaded.get(key) or load_or_build(key, build)[0]
+    loaded = _loaded.get(key) or load_or_build(key, build)
     if len(_loaded) >= _MOST_KEPT:
         _loaded.clear()
-    _loaded[key] = code
-    return code
+    _loaded[key] = loaded
+    return loaded
