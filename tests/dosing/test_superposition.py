@@ -21,6 +21,7 @@ from bayesdose.dosing.targets import AUC24, PEAK, TROUGH
 from bayesdose.engine.simulator import Simulator
 from bayesdose.events.build import Dose, Level, Mark, make_events
 from bayesdose.individual.update import update
+from bayesdose.model.definition import PopulationDraws
 from tests.dosing.patients import base_model, outlook
 
 NOW = 30.0
@@ -166,3 +167,17 @@ def test_prior_draws_forget_the_levels():
     effects = with_prior_draws(posterior).effects
     assert effects.mean(axis=0) == pytest.approx(0, abs=1e-3)
     assert np.cov(effects.T) == pytest.approx(np.diag([0.09, 0.04, 0.04]), abs=1e-3)
+
+
+def test_prior_draws_pair_each_of_a_fits_draws_with_its_own_spread():
+    model = base_model(population={"cl": {"value": 5}}, cl="cl")
+    draws = PopulationDraws(
+        values=np.array([[4.0], [6.0]]), covariance=np.array([[[0.01]], [[0.25]]])
+    )
+    posterior = (
+        outlook(replace(model, draws=draws), [Dose(0, 1000), Level(6, 5)]).members[0].posterior
+    )
+    prior = with_prior_draws(posterior)
+    for clearance, sd in ((4, 0.1), (6, 0.5)):
+        own = prior.population[:, 0] == clearance
+        assert own.mean() == 0.5 and prior.effects[own].std() == pytest.approx(sd, rel=0.02)
