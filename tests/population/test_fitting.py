@@ -7,7 +7,8 @@ from scipy import stats
 from bayesdose.errors import InputError, NoAnswerError
 from bayesdose.events.build import hide_levels, select
 from bayesdose.events.reading import read_events
-from bayesdose.population import fitting, problem, sampler
+from bayesdose.population import fitting, nuts, problem, quick, sampler
+from bayesdose.population.diagnostics import estimate
 from bayesdose.population.fitting import fit_population
 
 
@@ -37,8 +38,10 @@ def test_theophylline_gives_the_published_figures(theophylline):
 
 
 def test_sampling_stays_efficient(theophylline):
-    least = min(each.ess_bulk for each in theophylline.parameters.values())
-    assert theophylline.gradients / least < 80
+    squares = [estimate((each - each.mean()) ** 2) for each in theophylline.draws.values()]
+    least = min(min(e.ess_bulk, e.ess_tail) for e in theophylline.parameters.values())
+    least = min(least, *(each.ess_bulk for each in squares))
+    assert theophylline.gradients / least < 30
 
 
 @pytest.mark.slow
@@ -75,8 +78,10 @@ def test_phenobarbital_covers_nonmem(study):
         assert fit.parameters[name].q05 < nonmem < fit.parameters[name].q95, name
 
 
-def test_a_small_posterior_agrees_with_quadrature(bolus_model, simulated):
+@pytest.mark.parametrize("method", [quick.run, nuts.run], ids=["quick", "nuts"])
+def test_a_small_posterior_agrees_with_quadrature(method, bolus_model, simulated, monkeypatch):
     """With an effect on the volume alone, log levels are jointly normal. Its SD is near zero."""
+    monkeypatch.setattr(quick, "run", method)
     model = bolus_model(
         population={"v": {"value": 50, "prior": "lognormal(median=50, sd=0.5)"}},
         effects={"eta_v": {"sd": 0.05, "prior": "halfnormal(sd=0.5)"}},
@@ -135,13 +140,13 @@ def test_a_model_without_effects(bolus_model, simulated):
 
 
 def test_too_few_draws_are_made_up(study):
-    short = fit_population(*study("theophylline"), draws=150, mend=False)
+    short = fit_population(*study("theophylline"), draws=70, mend=False)
     assert "few-effective-draws" in codes(short)
     assert not short.model.advice
-    mended = fit_population(*study("theophylline"), draws=150)
+    mended = fit_population(*study("theophylline"), draws=70)
     assert mended.converged
     assert "resampled" in codes(mended, "note")
-    assert len(mended.effects) == len(mended.population.values) > 600
+    assert len(mended.effects) == len(mended.population.values) > 280
 
 
 def test_a_fit_that_cannot_be_mended_names_the_parameters_and_the_cause(
@@ -171,10 +176,10 @@ def test_a_chain_that_strays_into_a_poor_mode_is_started_again(bolus_model, simu
     )
     runs = []
 
-    def sample(density, settings, rng, progress, starts=None):
+    def sample(method, density, settings, rng, progress, starts=None):
         if len(runs) == 1:
             starts = [np.full(1, 0.1)] * 3 + [-2 * density.centre / density.axes[0]]
-        runs.append(sampler.sample(density, settings, rng, progress, starts))
+        runs.append(sampler.sample(method, density, settings, rng, progress, starts))
         return runs[-1]
 
     monkeypatch.setattr(fitting, "sample", sample)
@@ -192,7 +197,9 @@ def test_a_large_fit_keeps_the_effects_of_some_draws(study, theophylline, monkey
     np.testing.assert_array_equal(thinned.effects, theophylline.effects[thinned.kept])
 
 
-def test_an_interrupt_stops_the_chains_quietly(study, capfd):
+@pytest.mark.parametrize("method", [quick.run, nuts.run], ids=["quick", "nuts"])
+def test_an_interrupt_stops_the_chains_quietly(method, study, capfd, monkeypatch):
+    monkeypatch.setattr(quick, "run", method)
     calls = []
 
     def interrupt(stage, done, total):

@@ -98,8 +98,8 @@ class Probe:
         """Return the log density, up to a constant for given units, and set `gradient`."""
         if population is not None:
             self.position[: self.size] = population
-        status = self._log_density(len(self.position), *self._pointers, self.chain.address)
-        return float(self._result[0]) if status == drivers.ACCEPTED else -np.inf
+        self._log_density(len(self.position), *self._pointers, self.chain.address)
+        return float(self._result[0])
 
     def effects(self) -> Floats:
         position, _, result = self._pointers

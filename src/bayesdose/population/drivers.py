@@ -250,8 +250,9 @@ def _log_density(
         check += slope
         for j in range(target.size):
             gradient[j] += target.axes[i * target.size + j] * slope
-    result[0] = total
-    return ACCEPTED if math.isfinite(total + check) else REJECTED
+    possible = math.isfinite(total + check)
+    result[0] = total if possible else -math.inf
+    return ACCEPTED if possible else REJECTED
 
 
 def _store_draw(

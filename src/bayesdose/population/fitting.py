@@ -15,7 +15,7 @@ from bayesdose.events.table import Events
 from bayesdose.findings import Finding
 from bayesdose.model.definition import Model
 from bayesdose.model.fitted import with_estimates
-from bayesdose.population import rivals, tuning, verdict
+from bayesdose.population import nuts, quick, rivals, tuning, verdict
 from bayesdose.population.problem import Problem
 from bayesdose.population.result import Fit
 from bayesdose.population.sampler import Run, Settings, joined, sample
@@ -31,6 +31,7 @@ MOST_CHAINS = 64
 DRAW_LIMITS = (50, 20_000)
 
 _WARMUP = 100
+_QUICK_WARMUP = 30
 _PILOT = {"warmup": 30, "draws": 30, "doublings": 6}
 # In many dimensions, a trajectory's error is the sum of many small ones and seldom a divergence.
 _MANY_DIMENSIONS = 500
@@ -112,14 +113,15 @@ def _sample(
     rng: np.random.Generator,
     report: Progress,
 ) -> tuple[Run, verdict.Assessment, int, list[Finding]]:
-    """Run a pilot, then the chains, and then again with smaller steps or more draws if needed."""
+    """Run a pilot and then the quick sampler. If that falls short, NUTS takes over."""
     density = tuning.from_summit(problem, start.summit)
-    run = sample(density, replace(settings, **_PILOT), rng, partial(report, "Pilot run"))
+    run = sample(nuts.run, density, replace(settings, **_PILOT), rng, partial(report, "Pilot run"))
     spent, density = run.gradients, tuning.from_run(density, run)
-    run = sample(density, settings, rng, partial(report, "Sampling"))
+    first = replace(settings, warmup=_QUICK_WARMUP)
+    run = sample(quick.run, density, first, rng, partial(report, "Sampling"))
     assessment = verdict.assess(problem, run)
     rows = len(problem.events.time) * (_ODE_COST if problem.model.odes else 1)
-    budget = max(min(_MOST_GRADIENTS, _MOST_ROW_GRADIENTS / rows), 4 * run.gradients)
+    budget = max(min(_MOST_GRADIENTS, _MOST_ROW_GRADIENTS / rows), 6 * run.gradients)
     notes: dict[str, Finding] = {}
     for attempt in range(1, mends + 1):
         # Smaller steps take about twice the gradients. Until one mend has been tried, a poor
@@ -137,7 +139,7 @@ def _sample(
         show = partial(report, f"Sampling again ({attempt} of {mends})")
         settings = replace(settings, draws=run.points.shape[1])
         if continues:
-            run = joined(run, sample(density, settings, rng, show, run.ends))
+            run = joined(run, sample(nuts.run, density, settings, rng, show, run.ends))
         else:
             if run.strayed.any():
                 notes["strayed"] = verdict.STRAYED
@@ -145,7 +147,7 @@ def _sample(
             spent, density = spent + run.gradients, tuning.from_run(density, run)
             # Two runs' effects need not be in memory at once.
             del run
-            run = sample(density, settings, rng, show)
+            run = sample(nuts.run, density, settings, rng, show)
         assessment = verdict.assess(problem, run)
         message = (
             f"The first run fell short, so sampling went on, in the end with {run.points.shape[1]} "

@@ -56,11 +56,10 @@ def fisher(
         for each in (predicted.value, predicted.scale, predicted.log_likelihood)
     )
     events = problem.events
-    relative = np.array(
-        [bool(o.error and o.error.family in ("lognormal", "gamma")) for o in problem.model.outputs]
-    )[events.output[row]]
-    level = np.where(relative, np.log(events.value[row]), events.value[row])
-    location, scale = np.where(relative, np.log(value), value), np.abs(scale)
+    positive = [bool(each.error and each.error.positive) for each in problem.model.outputs]
+    relative = np.array(positive)[events.output[row]]
+    level, location = (np.log(x, out=x.copy(), where=relative) for x in (events.value[row], value))
+    scale = np.abs(scale)
     informs = np.isfinite(level) & (
         events.censor[row] * (level - location[0]) <= _SILENT_SDS * scale[0]
     )

@@ -44,7 +44,7 @@ class Fit:
     kept: Ints
     # Whatever has a prior, under the names of `named_draws`.
     parameters: Mapping[str, Estimate]
-    # Name -> (chain, draw): diverging, n_steps, tree_depth, step_size, energy and lp.
+    # Name -> (chain, draw): diverging, n_steps, acceptance_rate, step_size, energy and lp.
     sample_stats: Mapping[str, Floats]
     # The one that was sampled comes first.
     modes: tuple[Mode, ...]

@@ -1,19 +1,14 @@
-"""NUTS, by nutpie. This is the one module that knows its private pointer interface."""
+"""A run of several chains: their starts, their memory and their draws, whatever moves them."""
 
-import sys
 import threading
 import time
-from collections.abc import Callable
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cache
-from importlib import machinery, util
-from typing import Any
 
 import numpy as np
 
 from bayesdose.arrays import Bools, Floats, Ints
-from bayesdose.errors import NoAnswerError
 from bayesdose.population import drivers
 from bayesdose.population.density import Density, Probe, new_scratch
 
@@ -21,17 +16,7 @@ from bayesdose.population.density import Density, Probe, new_scratch
 MOST_EFFECT_VALUES = 2**25
 MOST_DOUBLINGS = 10
 
-# ArviZ's name -> nutpie's.
-_STATISTICS = {
-    "diverging": "diverging",
-    "n_steps": "n_steps",
-    "tree_depth": "depth",
-    "step_size": "step_size",
-    "energy": "energy",
-    "lp": "logp",
-}
 _STRAYED = 5.0
-_POLL_S = 0.1
 _NAP_S = 0.0002
 
 
@@ -40,8 +25,9 @@ class Settings:
     chains: int
     warmup: int
     draws: int
-    target_accept: float
     cores: int
+    # These two are for NUTS.
+    target_accept: float
     doublings: int = MOST_DOUBLINGS
 
 
@@ -68,22 +54,16 @@ class Run:
         )
 
 
-@cache
-def library() -> Any:
-    """Load nutpie's extension alone. Its package imports ArviZ, which takes longer than a fit."""
-    if "nutpie._lib" not in sys.modules:
-        package: Any = util.find_spec("nutpie")
-        spec: Any = machinery.PathFinder.find_spec(
-            "nutpie._lib", package.submodule_search_locations
-        )
-        module = util.module_from_spec(spec)
-        spec.loader.exec_module(module)
-        # It can be initialised only once, so a later `import nutpie` must find this one.
-        sys.modules["nutpie._lib"] = module
-    return sys.modules["nutpie._lib"]
+# Moves the chains from their starts, and calls its last argument now and then. It returns the
+# statistics of each (chain, draw), warm-up included.
+Method = Callable[
+    [Density, list[drivers.Chain], list[Floats], Settings, np.random.Generator, Callable[[], None]],
+    dict[str, Floats],
+]
 
 
 def sample(
+    method: Method,
     density: Density,
     settings: Settings,
     rng: np.random.Generator,
@@ -100,30 +80,14 @@ def sample(
     chains = [density.chain(settings.warmup, points[i], effects[i], stride) for i in range(count)]
     probe = Probe(density)
     starts = starts or [_start(probe, rng) for _ in chains]
-    seeds = rng.integers(2**63, size=count).tolist()
-    helpers = min(settings.cores // count, density.target.chunks // 2) - 1
-    stop = threading.Event()
-    library()
 
-    with ThreadPoolExecutor(min(settings.cores, count)) as pool:
-        try:
-            running = [
-                pool.submit(_run_chain, density, chain, start, seed, settings, helpers, stop)
-                for chain, start, seed in zip(chains, starts, seeds, strict=True)
-            ]
-            while True:
-                done, pending = wait(running, _POLL_S, FIRST_EXCEPTION)
-                for future in done:
-                    future.result()
-                if progress:
-                    drawn = sum(int(chain.counters[drivers.DRAWN]) for chain in chains)
-                    progress(drawn, count * (settings.warmup + settings.draws))
-                if not pending:
-                    break
-        finally:
-            # After Ctrl-C, each chain ends with its present draw.
-            stop.set()
-    statistics = {name: np.array([each.result()[name] for each in running]) for name in _STATISTICS}
+    def report() -> None:
+        if progress:
+            drawn = sum(int(chain.counters[drivers.DRAWN]) for chain in chains)
+            progress(drawn, count * (settings.warmup + settings.draws))
+
+    with _helped(density, chains, min(settings.cores // count, density.target.chunks // 2) - 1):
+        statistics = method(density, chains, starts, settings, rng, report)
     return Run(
         units=density.units,
         points=points,
@@ -165,71 +129,23 @@ def _start(probe: Probe, rng: np.random.Generator) -> Floats:
     return probe.position.copy()
 
 
-def _run_chain(
-    density: Density,
-    chain: drivers.Chain,
-    start: Floats,
-    seed: int,
-    settings: Settings,
-    helpers: int,
-    stop: threading.Event,
-) -> dict[str, Floats]:
-    """One sampler to a chain gives each its own memory, which nutpie's chains would share."""
-    if stop.is_set():
-        return {}
-    lib, finished = library(), threading.Event()
-    options = lib.PyNutsSettings.Diag(seed)
-    options.num_chains, options.num_tune, options.num_draws = 1, settings.warmup, settings.draws
-    options.target_accept, options.maxdepth = settings.target_accept, settings.doublings
-    log_density, store = drivers.callbacks()
-    sizes: dict[str, int] = {}
-    model = lib.PyMcModel(
-        lib.LogpFunc(log_density.address, chain.address, chain),
-        lib.ExpandFunc(len(start), 1, store.address, chain.address, chain),
-        lib.PyVariable.new_variables(["unused"], ["float64"], [(1,)], sizes, {}),
-        len(start),
-        sizes,
-        {},
-        lambda seed: start,
-        None,
-    )
-    # Later versions also take a callback and its period.
-    callback = () if lib.__version__ == "0.16.8" else (None, 100)
+@contextmanager
+def _helped(density: Density, chains: list[drivers.Chain], helpers: int) -> Iterator[None]:
+    """Give each chain this many more threads, which share its gradients."""
+    finished = threading.Event()
 
-    def assist() -> None:
+    def assist(chain: drivers.Chain) -> None:
         scratch = new_scratch(density.problem)
         while not finished.is_set():
             drivers.assist(chain, scratch)
             time.sleep(_NAP_S)
 
-    threads = [threading.Thread(target=assist) for _ in range(helpers)]
+    threads = [threading.Thread(target=assist, args=[chain]) for chain in chains * helpers]
     for thread in threads:
         thread.start()
     try:
-        sampler = lib.PySampler.from_pymc(
-            options, 1, model, lib.ProgressType.none(), *callback, lib.PyStorage.arrow()
-        )
-        while not _has_ended(sampler):
-            if stop.is_set():
-                sampler.abort()
-                return {}
-    except RuntimeError as error:
-        raise NoAnswerError(
-            f"Model {density.problem.model.name}",
-            f"the sampler stopped ({str(error).splitlines()[0]})",
-            "Try another seed, or give narrower priors",
-        ) from error
+        yield
     finally:
         finished.set()
         for thread in threads:
             thread.join()
-    _, (table,) = sampler.take_results().get_arrow_trace()
-    return {ours: np.array(table[theirs].to_pylist()) for ours, theirs in _STATISTICS.items()}
-
-
-def _has_ended(sampler: Any) -> bool:
-    try:
-        sampler.wait(_POLL_S)
-    except TimeoutError:
-        return False
-    return True

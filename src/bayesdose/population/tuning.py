@@ -47,7 +47,9 @@ def from_run(previous: Density, run: Run) -> Density:
     if not np.isfinite(Probe(density)(point)):
         return previous
     drawn = np.cov(points.T).reshape(space.size, space.size)
-    _whiten(density, point, (drawn + _local_covariance(density, point)) / 2)
+    # The curvature at one point misjudges a skewed posterior, and counts for only a few draws.
+    trust = len(points) / (len(points) + 2 * space.size)
+    _whiten(density, point, trust * drawn + (1 - trust) * _local_covariance(density, point))
     return density
 
 

@@ -77,7 +77,7 @@ def assess(problem: Problem, run: Run) -> Assessment:
         parameters={name: estimate(each.reshape(chains, -1)) for name, each in draws.items()},
         divergent=run.statistics["diverging"].ravel(),
         unsettled=[problem.events.ids[i] for i in np.flatnonzero(unsettled)],
-        saturated=bool((run.statistics["tree_depth"] >= MOST_DOUBLINGS).mean() > 0.1),
+        saturated=bool((run.statistics["n_steps"] >= 2 ** (MOST_DOUBLINGS - 1)).mean() > 0.1),
     )
 
 
