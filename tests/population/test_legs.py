@@ -7,7 +7,7 @@ import numba
 import numpy as np
 import pytest
 from numba import types
-from scipy import stats
+from scipy import signal, stats
 
 from bayesdose.engine.native import FloatPointer, IntPointer
 from bayesdose.population import drivers, legs, quick
@@ -46,7 +46,7 @@ def walk():
         )
         drawn, records = [], []
         for _ in range(draws):
-            records += [quick._advance(walker, rng, draws=10, step=step)]
+            records += [quick._advance(walker, rng, draws=10, per_draw=3, step=step)]
             drawn.append(here[0])
         return SimpleNamespace(x=np.array(drawn), statistics=np.concatenate(records))
 
@@ -73,3 +73,15 @@ def test_a_wall_is_a_divergence_and_is_not_blamed_on_the_step(walk):
     assert run.statistics["diverging"].mean() > 0.1
     assert run.statistics["acceptance_rate"].mean() > 0.9
     assert stats.kstest(run.x, "halfnorm").pvalue > 0.001
+
+
+@pytest.mark.parametrize(("correlation", "expected"), [(0.0, 2), (0.6, 4), (0.95, 8)])
+def test_slow_chains_get_more_legs_whatever_the_sign_of_a_scale(correlation, expected):
+    rng = np.random.default_rng(0)
+    noise = rng.standard_normal((5000, 4, 2))
+    positions = noise.copy()
+    positions[..., 1] = 50 + signal.lfilter([1], [1, -correlation], noise[..., 1], axis=0)
+    positions[..., 1] *= rng.choice([-1, 1], (5000, 4))
+    space = SimpleNamespace(signed=np.array([False, True]))
+    density = SimpleNamespace(centre=0.0, axes=np.eye(2), problem=SimpleNamespace(space=space))
+    assert quick._legs_needed(density, positions) == expected

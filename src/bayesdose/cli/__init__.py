@@ -3,6 +3,7 @@
 A command imports what is numeric inside its function, so that `--help` stays quick.
 """
 
+import gc
 import io
 import logging
 import os
@@ -23,6 +24,8 @@ BROKEN_PIPE = 141
 
 
 def main() -> NoReturn:
+    # Imports make many objects and little garbage, so searching them often is wasted.
+    gc.set_threshold(100_000)
     for stream in (sys.stdout, sys.stderr):
         # Windows would write redirected output in a code page that lacks λ and many names.
         if isinstance(stream, io.TextIOWrapper):
@@ -41,6 +44,8 @@ def main() -> NoReturn:
         # Python flushes once more on its way out.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = BROKEN_PIPE
+    # Python would search them all again on its way out.
+    gc.freeze()
     sys.exit(status)
 
 

@@ -31,7 +31,7 @@ MOST_CHAINS = 64
 DRAW_LIMITS = (50, 20_000)
 
 _WARMUP = 100
-_QUICK_WARMUP = 30
+_QUICK_WARMUP = 48
 _PILOT = {"warmup": 30, "draws": 30, "doublings": 6}
 # In many dimensions, a trajectory's error is the sum of many small ones and seldom a divergence.
 _MANY_DIMENSIONS = 500
@@ -121,7 +121,7 @@ def _sample(
     run = sample(quick.run, density, first, rng, partial(report, "Sampling"))
     assessment = verdict.assess(problem, run)
     rows = len(problem.events.time) * (_ODE_COST if problem.model.odes else 1)
-    budget = max(min(_MOST_GRADIENTS, _MOST_ROW_GRADIENTS / rows), 6 * run.gradients)
+    budget = max(min(_MOST_GRADIENTS, _MOST_ROW_GRADIENTS / rows), 4 * run.gradients)
     notes: dict[str, Finding] = {}
     for attempt in range(1, mends + 1):
         # Smaller steps take about twice the gradients. Until one mend has been tried, a poor

@@ -128,21 +128,22 @@ class Traps:
         free, some = len(problem.form.free), problem.subjects[:: len(problem.subjects) // 16 + 1]
 
         def values_at(x: Floats) -> Floats:
-            whole = np.concatenate([x, point[None, free:]], axis=1)
-            return space.split(space.shared(whole, space.search_units)[0])[0]
+            whole = np.concatenate([x, np.tile(point[free:], (len(x), 1))], axis=1)
+            return space.split(space.shared(whole, space.search_units))[0]
 
         for kind, signature, goals in self._kinds if free else ():
 
             def typical(x: Floats, signature: Signature = signature) -> Floats:
-                logs = self.logs(signature, some, values_at(x), np.zeros((len(some), problem.head)))
-                return np.asarray(logs.mean(axis=0, keepdims=True))
+                each, values = np.tile(some, len(x)), np.repeat(values_at(x), len(some), axis=0)
+                logs = self.logs(signature, each, values, np.zeros((len(each), problem.head)))
+                return np.asarray(logs.reshape(len(x), len(some), -1).mean(axis=1))
 
             start, head = point[None, :free], effects[:, : problem.head]
-            own = self.logs(signature, problem.subjects, values_at(start), head)
+            own = self.logs(signature, problem.subjects, values_at(start)[0], head)
             for goal, own_goal in zip(goals(typical(start)), goals(own), strict=True):
                 moved, reached = _match(typical, start, goal)
                 if reached[0]:
-                    new, _ = self._effects(signature, values_at(moved), 0 * effects, own_goal)
+                    new, _ = self._effects(signature, values_at(moved)[0], 0 * effects, own_goal)
                     yield kind, np.concatenate([moved[0], point[free:]]), new
 
     def subjects(self, values: Floats, effects: Floats) -> Iterator[tuple[Ints, Floats]]:
@@ -159,7 +160,7 @@ class Traps:
     ) -> tuple[Floats, Any]:
         problem, new = self.problem, effects.copy()
         new[:, : problem.head], reached = _match(
-            lambda head: self.logs(signature, problem.subjects, values, head),
+            lambda head: self.logs(signature, np.resize(problem.subjects, len(head)), values, head),
             effects[:, : problem.head],
             goal,
         )
@@ -175,16 +176,17 @@ def _shorter(logs: Floats) -> Iterator[Floats]:
 
 
 def _match(function: Callable[[Floats], Floats], start: Floats, goal: Floats) -> tuple[Floats, Any]:
-    """Solve each row's `function(x) = goal` by least squares, and say which came near."""
+    """Solve each row's `function(x) = goal` by least squares, and say which came near.
+
+    `function` is also given several copies of the rows, one after another.
+    """
     x, left = start.copy(), goal - function(start)
     first = np.linalg.norm(left, axis=1)
     reach = np.full((len(x), 1), 2.0)
     for _ in range(8 if x.shape[1] else 0):
-        here = goal - left
-        slopes = [
-            (function(x + step) - here) / _DIFFERENCE for step in np.eye(x.shape[1]) * _DIFFERENCE
-        ]
-        jacobian = np.nan_to_num(np.stack(slopes, axis=2), posinf=0, neginf=0)
+        moved = x + _DIFFERENCE * np.eye(x.shape[1])[:, None]
+        changes = function(np.concatenate(moved)).reshape(-1, *goal.shape) - (goal - left)
+        jacobian = np.nan_to_num(np.moveaxis(changes, 0, 2) / _DIFFERENCE, posinf=0, neginf=0)
         normal = jacobian.mT @ jacobian
         normal += 1e-6 * (1 + normal.max(axis=(1, 2), keepdims=True)) * np.eye(x.shape[1])
         step = np.linalg.solve(normal, jacobian.mT @ np.nan_to_num(left)[:, :, None])[:, :, 0]

@@ -16,18 +16,19 @@ from bayesdose.population import drivers, legs
 from bayesdose.population.density import Density, Probe
 from bayesdose.population.sampler import Settings
 
-_LEGS = 3
-_LENGTH = 1.2
+_LENGTH = 1.4
+# A draw has as many legs as leave the slowest coordinate this much correlation with the last.
+_LEG_LIMITS = (2, 8)
+_CORRELATION = 0.35
 # The share of the momentum that carries over from one leg to the next.
-_KEPT = 0.75
+_KEPT = 0.8
 _FIRST_STEP = 0.3
 _STEP_LIMITS = (0.03, 0.8)
 # The aim for the share of legs that are rejected or halved, in all chains but the worst.
-_REJECTED = 0.08
-# The chains meet after each round of draws, to tune or to report progress.
-_TUNING_ROUND = 2
-_LONGEST_ROUND = 250
-_ROWS_PER_ROUND = 2**20
+_REJECTED = 0.1
+# The chains meet after each round of draws, to report progress or heed Ctrl-C.
+_MOST_LEGS_PER_ROUND = 500
+_ROW_GRADIENTS_PER_ROUND = 2**23
 
 
 def run(
@@ -43,22 +44,24 @@ def run(
     scales, step, streams = np.ones(problem.dimension), _FIRST_STEP, rng.spawn(len(chains))
     walkers = [_walker(*each, probe, scales, rng) for each in zip(chains, starts, strict=True)]
     rounds: list[Any] = []
+    states, per_draw = np.empty((settings.warmup, len(chains), 2, len(scales))), _LEG_LIMITS[0]
     with ThreadPoolExecutor(settings.cores) as pool:
 
         def advance(draws: int) -> None:
-            each = partial(_advance, draws=draws, step=step)
+            each = partial(_advance, draws=draws, per_draw=per_draw, step=step)
             rounds.append(np.stack(list(pool.map(each, walkers, streams))))
             report()
 
-        states, turns = [], settings.warmup // _TUNING_ROUND
-        for turn in range(turns):
-            advance(_TUNING_ROUND)
-            step = _tuned(step, rounds[-1]["acceptance_rate"], turn)
-            states += [walker.here[: 2 * len(scales)].reshape(2, -1).copy() for walker in walkers]
-            if turn == turns // 2:
-                scales[probe.size :] = _widths(np.array(states[len(chains) :]))[probe.size :]
-        longest = int(np.clip(_ROWS_PER_ROUND // len(problem.events.time), 1, _LONGEST_ROUND))
-        for left in range(settings.warmup % _TUNING_ROUND + settings.draws, 0, -longest):
+        for turn, state in enumerate(states):
+            advance(1)
+            step = _tuned(step, np.hstack([each["acceptance_rate"] for each in rounds]))
+            state[:] = [walker.here[: state[0].size].reshape(2, -1) for walker in walkers]
+            if turn == len(states) // 2:
+                scales[probe.size :] = _widths(states[turn // 4 : turn + 1, :, :, probe.size :])
+        per_draw = _legs_needed(density, states[len(states) // 4 :, :, 0, : probe.size])
+        affordable = _ROW_GRADIENTS_PER_ROUND / len(problem.events.time) * step / _LENGTH
+        longest = max(int(min(affordable, _MOST_LEGS_PER_ROUND)) // per_draw, 1)
+        for left in range(settings.draws, 0, -longest):
             advance(min(longest, left))
     records = np.concatenate(rounds, axis=1)
     return {name: records[name].astype(kind) for name, kind in legs.STATISTICS.items()}
@@ -83,14 +86,16 @@ def _walker(
     )
 
 
-def _advance(walker: legs.Walker, rng: np.random.Generator, draws: int, step: float) -> Any:
+def _advance(
+    walker: legs.Walker, rng: np.random.Generator, draws: int, per_draw: int, step: float
+) -> Any:
     """Return a record of statistics for each draw."""
-    count, records = draws * _LEGS, np.zeros((draws, len(legs.STATISTICS)))
+    count, records = draws * per_draw, np.zeros((draws, len(legs.STATISTICS)))
     # Steps and lengths vary, so that no direction's period can match them.
     lengths = _LENGTH * rng.uniform(0.7, 1.3, count)
     plan = legs.Plan(
         draws=draws,
-        legs=_LEGS,
+        legs=per_draw,
         kept=_KEPT,
         steps=step * rng.uniform(0.85, 1.15, count),
         counts=(lengths / step + rng.random(count)).astype(np.int64),
@@ -102,13 +107,24 @@ def _advance(walker: legs.Walker, rng: np.random.Generator, draws: int, step: fl
     return records.view([(name, float) for name in legs.STATISTICS])[:, 0]
 
 
-def _tuned(step: float, accepted: Floats, turn: int) -> float:
-    """Rejections grow about as the step's square. One chain in a poor place does not decide."""
-    excess = (1 - np.sort(accepted.mean(axis=1))[1:].mean()) / _REJECTED - 1
-    return float(np.clip(step * np.exp(-min(excess, 3) / (turn + 3)), *_STEP_LIMITS))
+def _tuned(step: float, accepted: Floats) -> float:
+    """`accepted` is (chain, draw so far). One chain in a poor place does not decide."""
+    latest = np.delete(accepted[:, -1], accepted.sum(axis=1).argmin()).mean()
+    excess = min((1 - latest) / _REJECTED - 1, 5)
+    return float(np.clip(step * np.exp(-excess / (accepted.shape[1] + 6)), *_STEP_LIMITS))
 
 
 def _widths(states: Floats) -> Floats:
-    """From (draw, position or gradient, dimension). For a normal, any two draws give its SD."""
-    position, gradient = states.var(axis=0)
+    """From (draw, chain, position or gradient, dimension). For a normal, few draws are enough."""
+    position, gradient = states.var(axis=(0, 1))
     return np.asarray(np.where(position * gradient > 0, position / gradient, 1.0) ** 0.25)
+
+
+def _legs_needed(density: Density, positions: Floats) -> int:
+    """From (draw, chain, coordinate). A scale that only changes its sign has not moved."""
+    points = density.centre + positions @ density.axes.T
+    points = np.where(density.problem.space.signed, np.abs(points), points)
+    jumps = (np.diff(points, axis=0) ** 2).mean(axis=(0, 1)) / points.var(axis=(0, 1))
+    slowest = np.clip(1 - np.nan_to_num(jumps).min() / 2, 0.01, 0.99)
+    needed = _LEG_LIMITS[0] * np.log(_CORRELATION) / np.log(slowest)
+    return int(np.clip(np.rint(needed), *_LEG_LIMITS))
