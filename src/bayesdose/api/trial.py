@@ -5,11 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bayesdose.api.resolve import ModelSource, resolve_model
-from bayesdose.api.validate import listed
+from bayesdose.api.resolve import ModelSource, listed, resolve_model
 from bayesdose.clinical.drugs import drug_name
 from bayesdose.clinical.protocol import Protocol
 from bayesdose.clinical.protocol_file import load_protocol, protocol_for_age
@@ -25,6 +23,7 @@ from bayesdose.model.definition import Model
 from bayesdose.parallel import Progress, Workers
 from bayesdose.reports import style
 from bayesdose.reports import trial as views
+from bayesdose.reports.files import save_page
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -46,7 +45,7 @@ class Trial(TrialResult):
         """Return the HTML report, and write it to a file if one is named."""
         page = views.trial_html(self)
         if path is not None:
-            Path(path).write_text(page, encoding="utf-8")
+            save_page(path, lambda: page)
         return page
 
     def __repr__(self) -> str:

@@ -4,9 +4,10 @@ from typing import Annotated
 
 import typer
 
+from bayesdose.cli.shell.files import check_destination
 from bayesdose.cli.shell.options import Json, Seed, Workers
 from bayesdose.cli.shell.output import print_findings, print_json, print_table, print_text, progress
-from bayesdose.cli.validate import Report, Strengths, check_destination
+from bayesdose.cli.validate import Report, Strengths
 from bayesdose.defaults import SEED
 from bayesdose.errors import InputError
 
