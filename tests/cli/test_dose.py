@@ -16,7 +16,7 @@ def test_the_table_leads_with_the_order(patient, capsys):
     assert run(["dose", patient]) == 0
     text = capsys.readouterr().out
     assert "Change from 1000 mg every 12 h to 1000 mg every 24 h, over 1 h." in text
-    assert "Next dose at 12 Feb 2026 08:00 EST." in text and "Next level: " in text
+    assert "Pause: next dose at 12 Feb 2026 " in text and "Next level: " in text
     assert all(f"AUC24, {span}" in text for span in ("past 24 h", "next 24 h", "steady state"))
     assert "vancomycin-goti-2018" in text and "not a certified medical device" in text
 

@@ -1,4 +1,4 @@
-"""Starts under an AUC target, for a known clearance of 4 L/h and volume of 100 L."""
+"""Starts under an AUC target, for a clearance of 4 L/h and volume of 100 L."""
 
 import math
 
@@ -7,11 +7,11 @@ import pytest
 from bayesdose import typed_model
 from bayesdose.clinical.protocol_file import load_protocol
 from bayesdose.dosing.outlook import Outlook
-from bayesdose.dosing.ranking import score
+from bayesdose.dosing.ranking import rank, score
 from bayesdose.dosing.regimens import Course, Regimen
 from bayesdose.dosing.starting import Starter
 from bayesdose.dosing.targets import TROUGH
-from bayesdose.events.build import Dose, Mark, make_events
+from bayesdose.events.build import Dose, Level, Mark, make_events
 from bayesdose.individual.update import update
 
 PROTOCOL = load_protocol("vancomycin-adult")
@@ -19,14 +19,20 @@ FORMULARY = PROTOCOL.formulary(100)
 K = 4 / 100
 
 
-def start(past, doses, new):
+def outlook_after(given, now_h, cv=1e-6, level=True):
+    """The level is too rough to move the prior."""
+    model = typed_model({"CL": 4, "V": 100}, cv={"CL": cv, "V": cv}, additive_error=1000)
+    rows = [Dose(t, mg, duration=over) for t, mg, over in given]
+    rows += [Level(now_h - 1, 10.0)] * level + [Mark(now_h)]
+    return Outlook.of(update(model, make_events(model, rows), draws=1000), draws=96)
+
+
+def start(past, doses, new, **known):
     """Return the course after so many doses, and the AUC of each of its first two days."""
-    model = typed_model({"CL": 4, "V": 100}, cv={"CL": 1e-6, "V": 1e-6}, proportional_error=0.1)
     past, new = FORMULARY.regimen(*past), FORMULARY.regimen(*new)
     now_h = doses * past.interval_h
     given = Course(past, 0.0).doses(now_h)
-    rows = [*(Dose(t, mg, duration=over) for t, mg, over in given), Mark(now_h)]
-    outlook = Outlook.of(update(model, make_events(model, rows), draws=100), draws=8)
+    outlook = outlook_after(given, now_h, **known)
     starter = Starter(outlook, FORMULARY, PROTOCOL.target, current=past)
     (course,) = starter.courses(score(outlook, [new], PROTOCOL.target, measures=[TROUGH]))
 
@@ -45,13 +51,43 @@ def test_a_patient_who_lags_is_brought_to_the_middle_and_not_just_to_the_edge():
     assert course.load_mg and first == pytest.approx(480, abs=22) and 400 < second < 600
 
 
+def test_a_start_aims_lower_the_less_is_known():
+    sure, unsure = (start((500, 12), 4, (1000, 12), cv=cv)[1][0] for cv in (1e-6, 0.35))
+    assert unsure < sure - 25
+
+
+def test_before_any_level_a_load_is_the_smallest_that_reaches_the_target():
+    course, (first, _) = start((500, 12), 4, (1000, 12), level=False)
+    assert course.load_mg and 400 <= first < 440
+
+
+def test_a_second_load_waits_for_a_level():
+    new, loads = [FORMULARY.regimen(1000, 12)], []
+    for level in (False, True):
+        outlook = outlook_after([(0.0, 1250.0, 1.5)], 12.0, level=level)
+        scores = score(outlook, new, PROTOCOL.target, measures=[TROUGH])
+        loads.append(Starter(outlook, FORMULARY, PROTOCOL.target).courses(scores)[0].load_mg)
+    assert loads[0] is None and loads[1] > 1000
+
+
 def test_a_patient_who_is_high_is_paused_to_the_middle():
     course, (first, _) = start((1500, 12), 20, (1000, 12))
     assert course.pause_h and not course.load_mg and 400 < first < 530
 
 
+@pytest.mark.parametrize("cv", [1e-6, 0.2])
 @pytest.mark.parametrize("regimen", [(1750, 24), (750, 8), (1000, 12)])
-def test_a_steady_patient_on_target_is_left_alone(regimen):
-    course, (first, _) = start(regimen, 60, regimen)
+def test_a_steady_patient_on_target_is_left_alone(regimen, cv):
+    course, (first, _) = start(regimen, 60, regimen, cv=cv)
     assert first == pytest.approx(Regimen(*regimen).daily_mg / 4, rel=1e-3)
     assert (course.load_mg, course.pause_h) == (None, 0)
+
+
+@pytest.mark.parametrize(("daily_mg", "leads_h"), [(1750, 24), (1250, 48)])
+def test_doses_two_days_apart_lead_only_if_they_are_clearly_better(daily_mg, leads_h):
+    regimens = [Regimen(daily_mg, 24, 2), Regimen(4000, 48, 4)]
+    outlook = outlook_after([], 0.0, cv=0.25, level=False)
+    daily, sparse = score(outlook, regimens, PROTOCOL.target)
+    assert sparse.p_within > daily.p_within
+    assert rank(outlook, regimens, PROTOCOL.target)[0].regimen.interval_h == leads_h
+    assert rank(outlook, regimens, PROTOCOL.target, current=regimens[1])[0].regimen == regimens[1]

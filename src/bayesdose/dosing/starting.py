@@ -1,8 +1,8 @@
 """How to start a regimen so that it reaches its target sooner: early, after a pause, or loaded.
 
 A pause lets the median level fall to the regimen's trough. A load is the smallest that brings the
-median of the first day or interval up to the target. Once therapy is under way, a regimen that
-meets an AUC target is instead started so that its coming day lies in the middle of that target.
+median of the first day or interval up to the target. Once a level is known, a regimen that
+meets an AUC target is instead started in the way least likely to miss it over the next two days.
 """
 
 import math
@@ -15,21 +15,30 @@ import numpy as np
 from bayesdose.arrays import Floats
 from bayesdose.dosing.member import Probe
 from bayesdose.dosing.outlook import Outlook
-from bayesdose.dosing.ranking import Score, median
+from bayesdose.dosing.panel import median
+from bayesdose.dosing.ranking import Score
 from bayesdose.dosing.regimens import DAY_H, Course, Formulary, Regimen
 from bayesdose.dosing.targets import AUC24, TROUGH, Criterion, Measure, Target
 
-# Only medians are needed, and the draws are stratified.
-DRAWS = 96
+# Only medians and smoothed chances are needed, and the draws are stratified.
+DRAWS = 256
 # An exposure within this ratio of its steady state has as good as reached it.
 NEAR = 1.1
 LONGEST_PAUSE_H = 14 * DAY_H
 _LIMIT_STEP_H = 0.25
 _HOPELESS = 0.8
-# A coming day aims just under the middle of an AUC target, since too much does more harm.
-_AIM = 0.98
-# A load, a pause or an early dose must bring the day's AUC this much nearer, on the log scale.
-_WORTH_THE_TROUBLE = 0.04
+_LOAD_LASTS_H = 2 * DAY_H
+# A day over an AUC target counts as this many under it, since it does more harm. So a
+# start aims lower the less is known.
+_TOO_MUCH = 2.0
+# The day after the coming one counts for less, since a later order can still mend it.
+_DAY_WEIGHTS = (1.0, 0.5)
+# No model foresees a day's AUC more closely than about this SD, on the log scale.
+_UNFORESEEN = 0.08
+# A load, a pause or an early dose must lower the weighted chance of a miss by this much.
+_WORTH_THE_TROUBLE = 0.05
+# A regimen whose coming day is within this share of its steady state has settled.
+_SETTLED = 0.04
 
 Medians = dict[Measure, float]
 
@@ -138,30 +147,42 @@ class Starter:
         ]
         return min(ratios, default=1.0) if self._above(score.medians) else max(ratios, default=1.0)
 
+    @property
+    def _measured(self) -> bool:
+        return bool(self.outlook.members[0].posterior.levels)
+
+    def _awaits_level(self, course: Course) -> bool:
+        """Under an AUC target, a second load waits until a level shows that it is needed."""
+        since_h, regimen = course.start_h - _LOAD_LASTS_H, course.regimen
+        recent = (dose for dose in self.outlook.given[-100:] if dose.time_h >= since_h)
+        return (
+            self.target.measures == (AUC24,)
+            and not (self._measured or regimen.continuous)
+            and any(dose.amount_mg > regimen.amount_mg for dose in recent)
+        )
+
     def _can_centre(self, score: Score, paused: Course) -> bool:
-        """A first load stays the smallest that will do: no level has yet shown who needs more."""
+        """Until a level has shown who needs more, a load stays the smallest that will do."""
         (aim, *others), regimen = self.target.criteria, score.regimen
         return (
             bool(self.outlook.given)
+            and self._measured
             and (aim.measure == AUC24 and not others)
             and 0 < aim.at_least <= score.medians[AUC24] <= aim.at_most < math.inf
             and (regimen.interval_h <= DAY_H and not regimen.continuous)
             and paused.pause_h <= DAY_H
         )
 
-    @property
-    def _aim(self) -> float:
-        (aim,) = self.target.criteria
-        return _AIM * math.sqrt(aim.at_least * aim.at_most)
-
     def _starts(
         self, usual: Course, paused: Course, opening: Medians, score: Score
     ) -> list[Course]:
         """Return the ways to start, the plainest first. None doses into a level past caution."""
-        step_h, content = self.formulary.pause_step_h, [self._aim]
+        (aim,), first, steady = self.target.criteria, opening[AUC24], score.medians[AUC24]
         # A regimen that goes on is left alone near its steady state, or it would be mended daily.
-        if self.current and self.current.same_order(score.regimen):
-            content.append(score.medians[AUC24])
+        ongoing = self.current is not None and self.current.same_order(score.regimen)
+        if ongoing and aim.at_least <= first <= aim.at_most and abs(first / steady - 1) < _SETTLED:
+            return [paused]
+        step_h = self.formulary.pause_step_h
         # A change to a longer interval can take effect when the next dose was due.
         due_h = self.outlook.due_h(self.current.interval_h) if self.current else usual.start_h
         early = (
@@ -169,39 +190,32 @@ class Starter:
             for start_h in np.arange(due_h, usual.start_h - _LIMIT_STEP_H, step_h).tolist()
         )
         starts = [usual, *filter(self.allows, early)]
-        if opening[AUC24] < (1 - _WORTH_THE_TROUBLE) * min(content):
+        middle = math.sqrt(aim.at_least * aim.at_most)
+        if first < middle:
             starts += self._loads(usual)
-        elif opening[AUC24] > min(NEAR * max(content), self.target.criteria[0].at_most):
-            pauses_h = np.arange(1, usual.regimen.interval_h // step_h + 1) * step_h
-            starts += [_delayed(usual, pause_h) for pause_h in pauses_h.tolist()]
-        if (caution := _trough_ceiling(self.cautions)) < math.inf and len(starts) > 1:
+        if first * NEAR > middle:
+            starts += [_delayed(usual, n * step_h) for n in range(1, int(DAY_H // step_h) + 1)]
+        if (caution := _trough_ceiling(self.cautions)) < math.inf:
             starts = [each for each in starts if self._level(each.start_h) <= caution]
-        return list(dict.fromkeys([*starts, paused] if len(starts) > 1 else [paused]))
+        return list(dict.fromkeys([*starts, paused]))
 
     def _centred(self, starts: dict[int, list[Course]]) -> dict[int, Course]:
-        """Choose by the day from the earliest start. No extra drug may overshoot the day after."""
-        tried = [
-            (index, course, min(each.start_h for each in own))
-            for index, own in starts.items()
-            if len(own) > 1
-            for course in own
-        ]
+        """Choose by the risk over the next two days. No extra drug may overshoot the second."""
+        tried = [(index, course) for index, own in starts.items() if len(own) > 1 for course in own]
         chosen = {index: (math.inf, own[0]) for index, own in starts.items()}
         if tried:
-            plans = [course.doses(from_h + 2 * DAY_H) for _, course, from_h in tried]
-            probes = [
-                tuple(Probe("auc", from_h + day, from_h + day + DAY_H) for day in (0.0, DAY_H))
-                for *_, from_h in tried
-            ]
-            days = median(self.outlook.planned(plans, probes)).tolist()
-            for (index, course, _), (first, second) in zip(tried, days, strict=True):
+            (aim,), now_h = self.target.criteria, self.outlook.now_h
+            plans = [course.doses(now_h + 2 * DAY_H) for _, course in tried]
+            days = tuple(Probe("auc", now_h + day, now_h + day + DAY_H) for day in (0.0, DAY_H))
+            aucs = self.outlook.planned(plans, [days] * len(plans))
+            risks, seconds = _risk(aucs, aim).tolist(), median(aucs[:, 1]).tolist()
+            for (index, course), risk, second in zip(tried, risks, seconds, strict=True):
                 plain = starts[index][0]
-                extra = course.load_mg or course.start_h < plain.start_h
-                if extra and second > self.target.criteria[0].at_most:
+                if (course.load_mg or course.start_h < plain.start_h) and second > aim.at_most:
                     continue
-                miss = abs(math.log(first / self._aim)) - _WORTH_THE_TROUBLE * (course is plain)
-                if miss < chosen[index][0]:
-                    chosen[index] = miss, course
+                risk -= _WORTH_THE_TROUBLE * (course is plain)
+                if risk < chosen[index][0]:
+                    chosen[index] = risk, course
         return {index: course for index, (_, course) in chosen.items()}
 
     def _loaded(
@@ -211,6 +225,7 @@ class Starter:
             (index, loaded)
             for index, course in enumerate(courses)
             if not course.pause_h and self._lags(openings[index], scores[index])
+            if not self._awaits_level(course)
             for loaded in self._loads(course)
         ]
         tried = self._openings([course for _, course in trials]) if trials else []
@@ -258,6 +273,16 @@ class Starter:
         horizon_h = LONGEST_PAUSE_H + max(self.formulary.intervals_h)
         times_h = self.outlook.now_h + horizon_h * np.linspace(0.0, 1.0, 65) ** 2
         return times_h, median(self.outlook.levels([], times_h))
+
+
+def _risk(aucs: Floats, aim: Criterion) -> Floats:
+    """Return the weighted chance of missing the target, from AUCs as (course, day, draw)."""
+    # Logistic edges, whose SD is what no model foresees, also smooth the chance over few draws.
+    power = math.pi / math.sqrt(3) / _UNFORESEEN
+    with np.errstate(over="ignore", divide="ignore"):
+        below = 1 / (1 + (np.maximum(aucs, 0) / aim.at_least) ** power)
+        above = 1 / (1 + (aim.at_most / np.maximum(aucs, 0)) ** power)
+    return np.asarray((below + _TOO_MUCH * above).mean(axis=-1) @ _DAY_WEIGHTS)
 
 
 def _delayed(course: Course, delay_h: float) -> Course:

@@ -13,6 +13,7 @@ from bayesdose.clinical.advice.estimate import Estimate
 from bayesdose.clinical.assessment import assess
 from bayesdose.dosing import ranking
 from bayesdose.dosing.outlook import Outlook
+from bayesdose.dosing.panel import median
 from bayesdose.dosing.parameters import HALF_LIFE, parameters
 from bayesdose.dosing.regimens import DAY_H, Course, Regimen
 from bayesdose.dosing.targets import Exposures, Target
@@ -130,4 +131,4 @@ def off_middle(target: Target, exposures: Exposures) -> Floats:
 
 def _half_life(outlook: Outlook) -> float | None:
     draws = parameters(outlook).get(HALF_LIFE)
-    return None if draws is None else float(ranking.median(draws))
+    return None if draws is None else float(median(draws))
