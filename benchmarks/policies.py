@@ -4,14 +4,17 @@ The true model is never among those that dose, but for the arm that shows the li
 compares the advice with its rivals, and `settings` with variants of itself. Both judge day 3.
 """
 
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
 from bayesdose import build_model
 from bayesdose.clinical.protocol_file import load_protocol
+from bayesdose.evaluation.bootstrap import Figure
 from bayesdose.evaluation.trial.patients import Disturbances
-from bayesdose.evaluation.trial.results import TrialResult
-from bayesdose.evaluation.trial.running import Arm, Design, joined, run
+from bayesdose.evaluation.trial.results import ArmResult, TrialResult
+from bayesdose.evaluation.trial.running import ONE_MODEL, POLICIES, Arm, Design, joined, run
 from bayesdose.individual.strength import INFERRED, parse_strength
 from bayesdose.model.definition import Model
 from bayesdose.model.library import library_model
@@ -81,11 +84,10 @@ def settings(truth: Model) -> tuple[Arm, ...]:
     )
 
 
-def study(part: str, patients: int, seed: int, workers: int | None = None) -> TrialResult:
-    """Print a line for each truth, and return all of their patients together."""
-    parts = []
-    for truth in TRUTHS:
-        design = Design(
+def study(part: str, patients: int, seed: int, workers: int | None = None) -> list[TrialResult]:
+    """Return a result for each truth."""
+    designs = (
+        Design(
             truth=truth,
             protocol=load_protocol("vancomycin-adult"),
             arms={"policies": policies, "settings": settings}[part](truth),
@@ -94,36 +96,74 @@ def study(part: str, patients: int, seed: int, workers: int | None = None) -> Tr
             seed=seed,
             draws=DRAWS,
         )
-        if not parts:
-            print("Off target (%) |", " | ".join(arm.name for arm in design.arms))
-        parts.append(run(design, patients, workers, None))
-        shares = 1 - parts[-1].within[:, :, 2].mean(axis=0)
-        print(truth.name, *(f"| {100 * share:.0f}" for share in shares))
-    return TrialResult(design=design, outcomes=joined(parts))
+        for truth in TRUTHS
+    )
+    return [TrialResult(design=d, outcomes=run(d, patients, workers, None)) for d in designs]
 
 
-def show(result: TrialResult) -> None:
-    print(f"{result.patients} patients. Beside each arm: what {OURS} gains on it.")
-    print("Arm | In target | Above | Levels | Steady | Fewer off | Nearer middle | More above")
-    for arm in result.arms:
-        own = (arm.within[2], arm.above[2])
-        gains = (result.fewer_off_target, result.nearer_middle, result.more_above)
-        cells = [*(with_interval(each, percent=True) for each in own), f"{arm.levels.value:.2f}"]
-        cells += [f"{arm.steady_within.value:.1%}"]
-        cells += [with_interval(gain(OURS, arm.name), True, True) for gain in gains]
-        print(arm.name, *cells, sep=" | ")
-    for arm in result.arms:
-        days = ", ".join(f"{each.value:.0%}" for each in arm.within)
-        print(
-            f"{arm.name}: in target by day {days}; days above {arm.time_above.value:.1%}, far "
-            f"{arm.time_far_above.value:.1%}; stated {arm.stated_within.value:.1%}; "
-            f"declined {arm.declined.value:.1%}"
-        )
-    for rival in ("mode", "mode-next-dose") * any(arm.name == "mode" for arm in result.arms):
+def pooled(results: Sequence[TrialResult]) -> TrialResult:
+    return TrialResult(design=results[0].design, outcomes=joined([r.outcomes for r in results]))
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    lines = [f"| {' | '.join(cells)} |" for cells in (header, *rows)]
+    print("", lines[0], "|---" * len(header) + "|", *lines[1:], sep="\n")
+
+
+def share(figure: Figure) -> str:
+    return "" if math.isnan(figure.value) else f"{100 * figure.value:.1f}"
+
+
+def label(name: str) -> str:
+    return f"`{name}`" if name in POLICIES else name
+
+
+def day_three(result: TrialResult, arm: ArmResult) -> list[str]:
+    gains = (result.fewer_off_target(OURS, arm.name), result.more_above(OURS, arm.name))
+    paired = [with_interval(gain, percent=True, signed=True).replace("%", "") for gain in gains]
+    own = [f"{arm.levels.value:.0f}", f"{100 - 100 * arm.within[2].value:.1f}", share(arm.above[2])]
+    return [label(arm.name), *own, *(["", ""] if arm.name == OURS else paired)]
+
+
+def whole_course(arm: ArmResult) -> list[str]:
+    by_day = [", ".join(map(share, days)) for days in (arm.within, arm.above)]
+    overall = (arm.time_far_above, arm.steady_within, arm.stated_within)
+    return [label(arm.name), *by_day, *map(share, overall)]
+
+
+def by_truth(result: TrialResult) -> list[str]:
+    shares = ((1 - arm.within[2].value, arm.above[2].value) for arm in result.arms)
+    author = result.design.truth.name.split("-")[1].title()
+    return [author, *(f"{100 * off:.0f}, {100 * above:.0f}" for off, above in shares)]
+
+
+def show(results: Sequence[TrialResult]) -> None:
+    """Print the manual's tables, and the verdict on each half of the aim."""
+    result = pooled(results)
+    names = [arm.name for arm in result.arms]
+    declined = result[OURS].declined.value
+    print(f"\n{result.patients} patients. {OURS} declined on some round for {declined:.1%}.")
+    gains = [f"`{OURS}`: fewer off target (%)", f"`{OURS}`: more above 600 (points)"]
+    table(
+        ["Day 3", "Levels", "Off target", "Above 600", *gains],
+        (day_three(result, arm) for arm in result.arms),
+    )
+    days = ["On target, days 1 to 3", "Above 600, days 1 to 3", "Days above 800"]
+    table(
+        ["Whole course", *days, "Last regimen on target at steady state", "Its stated chance"],
+        map(whole_course, result.arms),
+    )
+    if "mode" not in names:
+        return
+    table(["Day 3 by truth: off target, above 600", *map(label, names)], map(by_truth, results))
+    print()
+    for rival in ONE_MODEL:
         fewer = result.fewer_off_target(OURS, rival).value
         more = result.more_above(OURS, rival).value
         print(f"Against {rival}: fewer off target by {fewer:.2f} {harness.at_least(fewer, 0.25)}")
         print(f"Against {rival}: more above target by {more:.3f} {harness.at_most(more, 0)}")
+    limit = result.fewer_off_target("true-model", "mode-next-dose").value
+    print(f"The true model against mode-next-dose: fewer off target by {limit:.2f}")
 
 
 def main() -> None:

@@ -242,7 +242,11 @@ def test_bad_options_say_how_to_mend_them(options, said):
 
 @pytest.mark.slow
 def test_a_small_study_of_policies(capsys):
-    result = policies.study("policies", 1, seed=1, workers=1)
+    by_truth = policies.study("policies", 1, seed=1, workers=1)
+    result = policies.pooled(by_truth)
+    policies.show(by_truth)
+    off = 100 * (1 - result.outcomes.within[:, 3, 2].mean())
+    assert f"| `mode` | 2 | {off:.1f} |" in capsys.readouterr().out
     assert result.patients == 9 and result["bayesdose"].levels == result["mode"].levels
     assert result.nearer_middle("bayesdose", "nomogram").value > 0
     assert result.nearer_middle("true-model", "nomogram").value > 0

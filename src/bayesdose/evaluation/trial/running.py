@@ -174,6 +174,8 @@ def rounds(
     """Run the days. Yield whether the policy gave advice on each, and the order in force."""
     protocol, order = design.protocol, None
     formulary = protocol.formulary(dosing_weight(ward.chart(0.0), protocol)[0])
+    # With one seed for all, the error of the advice's draws would not average out over patients.
+    seed = int(ward.patient.seed.generator("advice").integers(2**31))
     for day in range(design.days):
         round = Round(
             chart=ward.chart(day * DAY_H),
@@ -182,7 +184,7 @@ def rounds(
             course=order.course if order else None,
             models=models,
             strength=arm.strength,
-            seed=design.seed,
+            seed=seed,
             draws=design.draws,
         )
         try:
