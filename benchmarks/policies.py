@@ -32,7 +32,7 @@ TRUTHS = tuple(
 OURS = "bayesdose"
 # Far fewer than the advice takes, which halves the time and adds a little noise to its choices.
 DRAWS = 500
-PATIENTS = {"policies": 110, "settings": 40}
+PATIENTS = {"policies": 550, "settings": 130}
 
 
 def heavy_tailed(model: Model) -> Model:
