@@ -116,13 +116,15 @@ def joined(first: Run, second: Run) -> Run:
 
 
 def _start(probe: Probe, rng: np.random.Generator) -> Floats:
-    """Draw a start, and move it towards the centre while it is far below the typical density."""
+    """Draw starts, ever nearer the centre, until one is not far below the typical density."""
     probe.position[:] = 0.0
-    least = probe() - 2 * len(probe.position) - 50
-    offset = rng.standard_normal(len(probe.position))
-    # A normal's tail would now and then put a chain in a mode that the search has left behind.
-    offset[: probe.size] = rng.uniform(-2, 2, probe.size)
-    for shrink in 0.7 ** np.arange(40):
+    # From far below, a chain's first fall could carry it into a mode that holds no mass.
+    dimension = len(probe.position)
+    least = probe() - dimension / 2 - 3 * dimension**0.5 - probe.size - 10
+    for shrink in 0.9 ** np.arange(135):
+        offset = rng.standard_normal(dimension)
+        # A normal's tail would now and then put a chain in a mode that the search has left behind.
+        offset[: probe.size] = rng.uniform(-2, 2, probe.size)
         probe.position[:] = shrink * offset
         if probe() > least:
             break
