@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from bayesdose.events.build import Dose, Level
-from tests.engine.reference import NAMES, base_model, precise_amounts, simulator_of
+from tests.engine.reference import NAMES, assert_gradient, base_model, precise_amounts, simulator_of
 
 AWKWARD = {
     "ordinary": {},
@@ -46,3 +46,12 @@ def test_amounts_and_their_slopes_at_awkward_rates(compartments, oral, case):
             slopes = [float((b - a) / step) for a, b in zip(here, there, strict=True)]
         np.testing.assert_allclose(found.value, np.array(here, float), rtol=1e-10, atol=1e-12)
         np.testing.assert_allclose(found.population @ direction, slopes, rtol=1e-7, atol=1e-8)
+
+
+def test_a_branch_for_other_patients_leaves_the_slope_alone():
+    model = base_model(
+        {"spare": -1},
+        covariates={"AGE": {}},
+        kinetics={"CL": "CL * (sqrt(spare) if AGE < 1 else 1)", "V1": "V1"},
+    )
+    assert_gradient(simulator_of(model, [Dose(0, 1000), Level(5, 10)], {"AGE": 40}))

@@ -1,3 +1,4 @@
+import itertools
 import math
 import os
 import platform
@@ -11,7 +12,7 @@ import pytest
 from scipy import special as exact
 
 from bayesdose.engine import graphs, special
-from bayesdose.engine.kernels import Kernel, compile_kernels
+from bayesdose.engine.kernels import Kernel, compile_kernels, rough_root
 from bayesdose.engine.machine_code import assemble, host, load_or_build
 from bayesdose.engine.structure import Needs
 from bayesdose.model.loading import load_model
@@ -70,6 +71,38 @@ def test_a_branch_that_is_not_taken_leaves_the_slope_alone():
 def test_min_and_max_pass_on_a_failure():
     for function in (ca.fmin, ca.fmax):
         assert np.isnan(evaluate(function, [math.nan, 1], [1, math.nan])).all()
+
+
+def test_conditions_mean_what_they_do_in_casadi():
+    def logic(a, b, c):
+        both, neither = (a < b) * (b != c), ca.logic_not(ca.logic_or(a, c <= 0))
+        chosen = ca.if_else(a, b, c) + ca.if_else(both, neither, a * both)
+        return chosen + ca.logic_not(b) * b + 7 * ca.logic_and(c, both) + a * ca.logic_not(c)
+
+    points = np.array(list(itertools.product([-2.0, 0.0, 1.0, 3.0], repeat=3)))
+    expected = [float(logic(*map(ca.DM, point))) for point in points]
+    assert evaluate(logic, *points.T).tolist() == expected
+
+
+@pytest.mark.parametrize("order", [4, 5])
+def test_a_rough_root_is_a_little_high(order):
+    points = np.sort(10 ** np.random.default_rng(0).uniform(-30, 30, 2000))
+    found = evaluate(lambda x: rough_root(x, order), points)
+    assert (np.diff(found) <= 0).all()
+    assert 0.999 < min(ratios := found * points ** (1 / order)) < max(ratios) < 1.09
+    assert (evaluate(lambda x: rough_root(x, order), [math.inf, math.nan, -math.nan]) < 1e-9).all()
+
+
+def test_each_lane_reads_and_adds_to_its_own_entry_of_a_table():
+    pair, entry = ca.SX.sym("pair", 2), ca.SX.sym("entry")
+    tables = dict.fromkeys((0, 2), (1, 0))
+    kernel = Kernel(inputs=[pair, entry], outputs=[pair[::-1]], accumulate=[0], tables=tables)
+    rng, code = np.random.default_rng(0), compile_kernels({"k": kernel})
+    (source, target), entries = rng.random((2, 5, 2, 8)), rng.integers(5, size=8)
+    expected = target.copy()
+    expected[entries, :, range(8)] += source[entries, ::-1, range(8)]
+    run_kernel(code["k"], source, entries.astype(float), target)
+    np.testing.assert_array_equal(target, expected)
 
 
 def test_the_careful_path_is_taken_lane_by_lane_and_accumulates():

@@ -103,6 +103,19 @@ def test_an_empty_fast_compartment_leaves_gradients_and_steady_state_sound():
     assert_gradient(simulator_of(model, rows, tolerance=1e-10), tolerance=1e-5)
 
 
+def test_stiff_and_mild_cases_share_a_pass_and_get_what_they_would_alone():
+    model = base_model(
+        {"ke0": 1}, odes={"site": "ke0 * (central / V1 - site)"}, outputs=output("site")
+    )
+    rows = [Dose(0, 1000, interval=12, additional=5), *(Level(time, 10) for time in TIMES)]
+    simulator, values = simulator_of(model, rows), np.tile(model.values, (8, 1))
+    values[:, -1] = 10.0 ** np.arange(-2, 6)
+    together = simulator.gradient(0, values, np.zeros(0))
+    alone = [simulator.gradient(0, each, np.zeros(0)).population[0] for each in values]
+    assert not together.status.any()
+    np.testing.assert_array_equal(together.population, alone)
+
+
 def test_a_brief_peak_is_not_stepped_over():
     model = base_model(
         {"CL": 5000, "KA": 300},

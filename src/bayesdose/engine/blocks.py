@@ -24,12 +24,12 @@ def advance(
     count: int,
 ) -> None:
     """Write the states at the ends of a run of slots."""
-    program = work.program
+    program, memo_rows = work.program, work.program.slot_memo_rows * work.recording
     if program.advance:
         for _ in range(count):
             call(program.advance, before, held, slots, after, memos)
             before, after = after, row(after, program.states)
-            slots, memos = row(slots, program.slot_rows), row(memos, program.slot_memo_rows)
+            slots, memos = row(slots, program.slot_rows), row(memos, memo_rows)
     elif count:
         integrate(work, before, held, slots, after, count)
 
@@ -46,7 +46,7 @@ def run_block(work: Workspace, schedule: Schedule, block: int) -> None:
         row(work.held, block * program.held_rows),
         row(schedule.inputs, first * program.slot_rows),
         row(work.states, first * program.states),
-        row(work.slot_memos, first * program.slot_memo_rows),
+        row(work.slot_memos, first * program.slot_memo_rows * work.recording),
         schedule.starts[block + 1] - first,
     )
     work.tape_bounds[2 * block + 1] = work.tape_used

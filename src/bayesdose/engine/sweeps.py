@@ -30,7 +30,7 @@ def _block_effects(work: Workspace, schedule: Schedule, block: int) -> FloatPoin
 
 
 @inner
-def _prepare(work: Workspace, schedule: Schedule) -> None:
+def _prepare(work: Workspace, schedule: Schedule, recording: bool) -> None:
     program, group, effects = work.program, schedule.group, _block_effects(work, schedule, 0)
     clear_rows(work.log_likelihood, 1)
     clear_rows(work.impossible, 1)
@@ -43,7 +43,7 @@ def _prepare(work: Workspace, schedule: Schedule) -> None:
             row(group.derived, block * program.derived_rows),
             row(work.held, block * program.held_rows),
             work.impossible,
-            row(work.block_memos, block * program.block_memo_rows),
+            row(work.block_memos, block * program.block_memo_rows * recording),
         )
     for lane in range(LANES):
         work.status[lane] = IMPOSSIBLE_PARAMETER if work.impossible[lane] else schedule.status[lane]
@@ -55,7 +55,7 @@ def _prepare(work: Workspace, schedule: Schedule) -> None:
 def forward(work: Workspace, schedule: Schedule, recording: bool) -> None:
     """Fill in the states. A schedule whose doses move must be the workspace's own."""
     program, size = work.program, work.program.states
-    _prepare(work, schedule)
+    _prepare(work, schedule, recording)
     work.tape_used = 0
     for block in range(schedule.group.blocks[0]):
         first, kinds = schedule.starts[block], offset(schedule.group.kinds, block * LANES)

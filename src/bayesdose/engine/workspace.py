@@ -109,8 +109,9 @@ class Workspace(Record, changing=("recording", "tape_used")):
     matrices: FloatPointer  # (block, state, state)
     system: FloatPointer
 
-    # ODEs. The tape holds each step's record and memo, for the way back.
+    # Whether memos and steps are kept for the way back, or each is written over the last.
     recording: int
+    # ODEs. The tape holds each step's record and memo.
     tape_used: int
     tape_size: int
     tape_rows: int
@@ -174,7 +175,7 @@ def _new_schedule(program: Program, group: Group, slots: int) -> Schedule:
 def kept_schedule(work: Workspace, observations: int) -> Schedule:
     """Copy the part of the workspace's group and schedule that has just been filled."""
     program, blocks = work.program, work.group.blocks[0]
-    rounds = work.group.channel_rounds.flat[program.channels]
+    rounds = int(work.group.channel_rounds.flat[program.channels])
     group = _new_group(program, blocks, rounds, observations)
     schedule = _new_schedule(program, group, work.schedule.starts.flat[blocks])
     for target, source in ((group, work.group), (schedule, work.schedule)):
