@@ -2,6 +2,9 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from numbers import Integral
+
+from bayesdose.defaults import LARGEST_SEED
 
 
 class BayesdoseError(Exception):
@@ -21,6 +24,17 @@ class InputError(BayesdoseError, ValueError):
 
 class NoAnswerError(BayesdoseError):
     """Valid input for which there is no trustworthy answer (exit status 3)."""
+
+
+def whole_number(name: str, value: int, least: int, most: int) -> int:
+    given: object = value
+    if not isinstance(given, Integral) or not least <= value <= most:
+        raise InputError(name, f"it is {value!r}", f"Give a whole number from {least} to {most}")
+    return int(value)
+
+
+def check_seed(seed: int) -> int:
+    return whole_number("seed", seed, 0, LARGEST_SEED)
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:

@@ -17,7 +17,7 @@ from bayesdose.clinical.protocol import Protocol
 from bayesdose.clinical.protocol_file import load_protocol
 from bayesdose.clinical.record_reading import RecordSource, read_record
 from bayesdose.defaults import SEED
-from bayesdose.errors import NoAnswerError
+from bayesdose.errors import NoAnswerError, check_seed
 from bayesdose.individual.strength import StrengthLike
 from bayesdose.reports.note import note_html, note_text
 from bayesdose.reports.style import framed
@@ -98,5 +98,7 @@ def dose(
     if protocol is not None and not isinstance(protocol, Protocol):
         protocol = load_protocol(protocol)
     models = [resolve_model(source) for source in sources]
-    advice = advise(record, models or None, protocol, prior_strength=prior_strength, seed=seed)
+    advice = advise(
+        record, models or None, protocol, prior_strength=prior_strength, seed=check_seed(seed)
+    )
     return Dosing(**vars(advice))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from bayesdose.api.resolve import ModelSource, input_findings, listed, resolve_model
 from bayesdose.defaults import SEED
-from bayesdose.errors import InputError, NoAnswerError, suggest
+from bayesdose.errors import InputError, NoAnswerError, check_seed, suggest
 from bayesdose.events.build import select as select_subjects
 from bayesdose.events.reading import read_events
 from bayesdose.events.table import Events
@@ -152,7 +152,7 @@ def forecast(
         strength=parse_strength(prior_strength),
         draws=check_draws(draws),
         models=tuple(map(resolve_model, listed(model, "Model"))),
-        seed=seed,
+        seed=check_seed(seed),
         select=select,
         influence=influence,
     )

@@ -8,7 +8,7 @@ from typing import Any
 from bayesdose.api.resolve import ModelSource, resolve_model
 from bayesdose.api.validate import DRAWS, Validation, back_test
 from bayesdose.defaults import SEED
-from bayesdose.errors import InputError, NoAnswerError, suggest
+from bayesdose.errors import InputError, NoAnswerError, check_seed, suggest
 from bayesdose.evaluation.bootstrap import Figure
 from bayesdose.evaluation.validation import learning
 from bayesdose.evaluation.validation.forecasts import Plan
@@ -107,7 +107,7 @@ def learn(
     plan = Plan(
         models=(published, local),
         strengths=(parse_strength(prior_strength),),
-        seed=seed,
+        seed=check_seed(seed),
         draws=DRAWS,
         averaged=False,
     )

@@ -11,7 +11,7 @@ import numpy as np
 from bayesdose.api.resolve import ModelSource, resolve_model
 from bayesdose.arrays import Floats
 from bayesdose.defaults import SEED
-from bayesdose.errors import InputError, suggest
+from bayesdose.errors import InputError, check_seed, suggest
 from bayesdose.findings import Finding
 from bayesdose.individual.prior import IndividualPrior, individual_prior
 from bayesdose.individual.prior_position import Position
@@ -21,7 +21,6 @@ from bayesdose.model.description import span
 from bayesdose.model.vocabulary import QUANTITIES
 from bayesdose.model.writing import error_text
 from bayesdose.reports.prior import plot_prior, prior_html
-from bayesdose.reports.scales import lognormal_effects
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -88,7 +87,7 @@ def prior(
     such as "154 lb". `at` holds parameters or effects whose distance and density are wanted.
     `truncate` cuts impossible values from the marginals, and reports how much went.
     """
-    resolved = resolve_model(model)
+    resolved, seed = resolve_model(model), check_seed(seed)
     if patient is None:
         values, findings = _from_covariates(resolved, covariates or {})
     elif covariates:
@@ -96,9 +95,7 @@ def prior(
     else:
         values, findings = _from_patient(resolved, patient)
     found = individual_prior(resolved, values, truncate=truncate, seed=seed)
-    lognormal = lognormal_effects(resolved)
-    effects = {n: s if n in lognormal else replace(s, cv=None) for n, s in found.effects.items()}
-    found = replace(found, effects=effects, findings=(*findings, *found.findings))
+    found = replace(found, findings=(*findings, *found.findings))
     return PriorResult(**vars(found), at=at or {}, position=found.locate(at) if at else None)
 
 

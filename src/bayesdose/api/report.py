@@ -10,7 +10,7 @@ import numpy as np
 
 from bayesdose.api.resolve import ModelSource, resolve_model
 from bayesdose.defaults import SEED
-from bayesdose.errors import InputError
+from bayesdose.errors import InputError, check_seed
 from bayesdose.evaluation.checks.priors import PriorPredictive, prior_predictive
 from bayesdose.events.reading import read_events
 from bayesdose.population.folder import load_fit
@@ -122,7 +122,7 @@ def check_prior(
     """Simulate a study from the model's priors alone. The table need not have levels yet."""
     resolved = resolve_model(model)
     table = read_events(events, resolved, fitting=False)
-    found = prior_predictive(resolved, table, seed)
+    found = prior_predictive(resolved, table, check_seed(seed))
     result = PriorCheck(**vars(replace(found, findings=(*table.findings, *found.findings))))
     if out is not None:
         result.save(out)

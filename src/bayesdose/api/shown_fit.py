@@ -28,7 +28,7 @@ class ShownFit(Fit):
         return pd.DataFrame(list(self.parameters.values()), index=list(self.parameters))
 
     def __repr__(self) -> str:
-        from bayesdose.reports.scales import scale_words
+        from bayesdose.model.scales import scale_words
 
         words = scale_words(self.model, self.parameters)
         verdict = "converged" if self.converged else "NOT CONVERGED, do not use it"
@@ -46,7 +46,7 @@ class ShownFit(Fit):
         )
 
     def _repr_html_(self) -> str:
-        from bayesdose.reports.scales import scale_words
+        from bayesdose.model.scales import scale_words
         from bayesdose.reports.style import render
 
         return render("fit_summary.html", fit=self, words=scale_words(self.model, self.parameters))

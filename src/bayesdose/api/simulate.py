@@ -10,7 +10,7 @@ from bayesdose.api.resolve import ModelSource, resolve_model
 from bayesdose.defaults import SEED
 from bayesdose.engine.replicates import replicate
 from bayesdose.engine.simulator import Simulator
-from bayesdose.errors import InputError
+from bayesdose.errors import InputError, check_seed
 from bayesdose.events.reading import read_events
 from bayesdose.findings import Finding
 from bayesdose.model.definition import Model, PopulationDraws
@@ -67,7 +67,7 @@ def simulated_columns(
     seed: int,
 ) -> tuple[dict[str, NDArray[Any]], tuple[Finding, ...]]:
     """Return each column as (replicate, row). Those that repeat are views, and take no memory."""
-    model = resolve_model(source)
+    model, seed = resolve_model(source), check_seed(seed)
     events = read_events(table, model, fitting=False)
     simulator, subjects = Simulator(model, events), np.arange(len(events.ids))
     typical = simulator.predict(subjects, model.values, np.zeros(simulator.width))

@@ -12,7 +12,7 @@ import numpy as np
 
 from bayesdose.api.resolve import ModelSource, input_findings, listed, resolve_model
 from bayesdose.defaults import SEED
-from bayesdose.errors import InputError, suggest
+from bayesdose.errors import InputError, check_seed, suggest
 from bayesdose.evaluation.validation import questions
 from bayesdose.evaluation.validation.forecasts import Plan, forecast_levels
 from bayesdose.evaluation.validation.groups import groupings
@@ -97,7 +97,7 @@ def validate(
     plan = Plan(
         models=models,
         strengths=strengths,
-        seed=seed,
+        seed=check_seed(seed),
         draws=check_draws(draws),
         target=None if target is None else _range(target),
     )

@@ -82,7 +82,7 @@ def _stages() -> Iterator[Callable[[str, int, int], None]]:
 
 
 def _show(result: "Fit", folder: str) -> None:
-    from bayesdose.reports.scales import scale_words
+    from bayesdose.model.scales import scale_words
 
     about, words = result.to_dict(), scale_words(result.model, result.parameters)
     print_table(

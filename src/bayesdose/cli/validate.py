@@ -151,7 +151,7 @@ def learn(
 ) -> None:
     """Refit a published model to a site's data, and test it on held-out patients."""
     from bayesdose.api import learn as api
-    from bayesdose.reports.scales import scale_words
+    from bayesdose.model.scales import scale_words
     from bayesdose.reports.validation import comparisons
 
     check_destination(report, "--report", ".html")

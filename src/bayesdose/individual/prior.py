@@ -16,9 +16,9 @@ from bayesdose.model.sampling import (
     Term,
     draw_inputs,
     impossible_message,
-    physical_terms,
     positive_terms,
 )
+from bayesdose.model.scales import lognormal_effects
 from bayesdose.model.validity import NEGLIGIBLE_MASS
 from bayesdose.summary import Summary
 
@@ -114,8 +114,7 @@ def individual_prior(
 
 def _spread(effect: Effect, model: Model) -> Spread:
     variance = effect.sd**2
-    uses = (*model.individual.values(), *(term.expression for term in physical_terms(model)))
-    log_scale = not any(expression.exposes({effect.name}, {"exp"}) for expression in uses)
+    log_scale = effect.name in lognormal_effects(model)
     cv = float(np.sqrt(np.expm1(min(variance, 700)))) if log_scale else None
     return Spread(effect.sd, variance, cv, effect.per)
 

@@ -10,7 +10,7 @@ from importlib import metadata
 import numpy as np
 
 from bayesdose.defaults import SEED
-from bayesdose.errors import InputError
+from bayesdose.errors import InputError, check_seed, whole_number
 from bayesdose.events.table import Events
 from bayesdose.findings import Finding
 from bayesdose.model.definition import Model
@@ -172,16 +172,10 @@ def _afresh(settings: Settings, assessment: verdict.Assessment, longer: bool) ->
 def _check(
     model: Model, events: Events, seed: int, chains: int, draws: int, cores: int | None
 ) -> None:
-    for name, value, (least, most) in (
-        ("seed", seed, (0, 2**63 - 1)),
-        ("chains", chains, (2, MOST_CHAINS)),
-        ("draws", draws, DRAW_LIMITS),
-        ("cores", 1 if cores is None else cores, (1, 1024)),
-    ):
-        if not isinstance(value, int | np.integer) or not least <= value <= most:
-            raise InputError(
-                name, f"it is {value!r}", f"Give a whole number from {least} to {most}"
-            )
+    check_seed(seed)
+    whole_number("chains", chains, 2, MOST_CHAINS)
+    whole_number("draws", draws, *DRAW_LIMITS)
+    whole_number("cores", 1 if cores is None else cores, 1, 1024)
     priors = [each.prior for each in model.population] + [each.prior for each in model.correlations]
     if not any(priors) and not any(each.prior or each.variance_prior for each in model.effects):
         raise InputError(

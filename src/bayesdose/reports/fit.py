@@ -13,10 +13,10 @@ from bayesdose.evaluation.checks.checks import Checks, natural_axis
 from bayesdose.evaluation.checks.review import review
 from bayesdose.findings import Finding, gravest_first
 from bayesdose.individual.importance import HIGHEST_PARETO_K
+from bayesdose.model.scales import scale_words
 from bayesdose.model.writing import model_hash, to_toml
 from bayesdose.population.folder import data_hash
 from bayesdose.reports import fit_levels, fit_parameters, fit_predictive, style
-from bayesdose.reports.scales import scale_words
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -20,8 +20,8 @@ from bayesdose.individual.course import course_bands
 from bayesdose.individual.posterior import Posterior
 from bayesdose.individual.update import update
 from bayesdose.model.definition import Model
+from bayesdose.model.scales import parameter_units
 from bayesdose.reports import style
-from bayesdose.reports.scales import parameter_units
 from bayesdose.summary import quantiles
 
 if TYPE_CHECKING:

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from bayesdose.defaults import LARGEST_SEED
+
 ModelArgument = Annotated[
     str,
     typer.Argument(metavar="MODEL", help="A model file, a library name, or the folder of a fit."),
@@ -17,7 +19,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and no
 Seed = Annotated[
     int,
     typer.Option(
-        "--seed", min=0, max=2**63 - 1, metavar="N", help="The same seed gives the same draws."
+        "--seed", min=0, max=LARGEST_SEED, metavar="N", help="The same seed gives the same draws."
     ),
 ]
 PriorStrength = Annotated[

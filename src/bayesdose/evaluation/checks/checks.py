@@ -9,7 +9,7 @@ import numpy as np
 from bayesdose.arrays import Bools, Floats
 from bayesdose.defaults import SEED
 from bayesdose.engine.simulator import Simulator
-from bayesdose.errors import InputError, suggest
+from bayesdose.errors import InputError, check_seed, suggest
 from bayesdose.evaluation.checks import draws, effects, fitted, priors, vpc
 from bayesdose.evaluation.checks.effects import Association
 from bayesdose.evaluation.checks.levels import Levels
@@ -23,7 +23,8 @@ TIME, SINCE_DOSE, PRED = "time", "since_dose", "pred"
 
 class Checks:
     def __init__(self, fit: Fit, seed: int = SEED) -> None:
-        self.fit, self.model, self.events, self.seed = fit, fit.model, fit.events, seed
+        self.fit, self.model, self.events = fit, fit.model, fit.events
+        self.seed = check_seed(seed)
         self.levels = Levels.of(fit.events)
         self.subjects = np.unique(self.levels.subject)
         # The outputs that have levels, by name.

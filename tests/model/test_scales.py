@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import bayesdose
-from bayesdose.reports.scales import lognormal_effects, parameter_units, scale_words
+from bayesdose.model.scales import lognormal_effects, parameter_units, scale_words
 from bayesdose.summary import Summary
 
 
