@@ -7,7 +7,7 @@ import pytest
 from bayesdose import typed_model
 from bayesdose.clinical.protocol_file import load_protocol
 from bayesdose.dosing.outlook import Outlook
-from bayesdose.dosing.ranking import rank, score
+from bayesdose.dosing.ranking import score
 from bayesdose.dosing.regimens import Course, Regimen
 from bayesdose.dosing.starting import Starter
 from bayesdose.dosing.targets import TROUGH
@@ -81,13 +81,3 @@ def test_a_steady_patient_on_target_is_left_alone(regimen, cv):
     course, (first, _) = start(regimen, 60, regimen, cv=cv)
     assert first == pytest.approx(Regimen(*regimen).daily_mg / 4, rel=1e-3)
     assert (course.load_mg, course.pause_h) == (None, 0)
-
-
-@pytest.mark.parametrize(("daily_mg", "leads_h"), [(1750, 24), (1250, 48)])
-def test_doses_two_days_apart_lead_only_if_they_are_clearly_better(daily_mg, leads_h):
-    regimens = [Regimen(daily_mg, 24, 2), Regimen(4000, 48, 4)]
-    outlook = outlook_after([], 0.0, cv=0.25, level=False)
-    daily, sparse = score(outlook, regimens, PROTOCOL.target)
-    assert sparse.p_within > daily.p_within
-    assert rank(outlook, regimens, PROTOCOL.target)[0].regimen.interval_h == leads_h
-    assert rank(outlook, regimens, PROTOCOL.target, current=regimens[1])[0].regimen == regimens[1]

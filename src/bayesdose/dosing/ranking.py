@@ -9,15 +9,12 @@ import numpy as np
 from bayesdose.arrays import Bools, Ints
 from bayesdose.dosing.outlook import Exposures, Outlook, Panels
 from bayesdose.dosing.parameters import HALF_LIFE, parameters
-from bayesdose.dosing.regimens import DAY_H, Regimen
+from bayesdose.dosing.regimens import Regimen
 from bayesdose.dosing.targets import AUC24, Criterion, Measure, Target
 from bayesdose.summary import Summary
 
 # A change of order has its own risks, so it must gain more than this.
 WORTH_A_CHANGE = 0.02
-# With doses over a day apart, the AUC24 is a mean of days that swing to either side of it. So only
-# this share of such a regimen's chance counts in its rank.
-_SWINGING = 0.85
 # Equal daily doses that differ by less than this differ by rounding alone.
 _TIE = 0.002
 # Enough, being stratified, for the centiles of a measure that decides no chance.
@@ -63,7 +60,6 @@ def rank(
 
     Among equal chances, fewer cautions come first, then the lower daily dose, then the longest
     interval within one half-life. The current regimen leads while it is within 0.02 of the best.
-    Under a target on AUC24 alone, an interval over a day must be clearly better to lead.
     """
     scores = score(outlook, regimens, target, cautions=cautions, measures=measures)
     half_lives = parameters(outlook).get(HALF_LIFE)
@@ -136,19 +132,14 @@ def order(
     half_life_h: float | None,
     current: Regimen | None = None,
 ) -> list[Score]:
-    by_day = target.measures == (AUC24,)
-
-    def counted(each: Score) -> float:
-        return each.p_within * (_SWINGING if by_day and each.regimen.interval_h > DAY_H else 1.0)
-
     chances: dict[float, list[float]] = defaultdict(list)
     if target.daily_dose_decides:
         for each in scores:
-            chances[round(each.regimen.daily_mg, 6)].append(counted(each))
+            chances[round(each.regimen.daily_mg, 6)].append(each.p_within)
 
     def key(each: Score) -> tuple[float, ...]:
         daily_mg, interval_h = round(each.regimen.daily_mg, 6), each.regimen.interval_h
-        own = counted(each)
+        own = each.p_within
         chance = max([other for other in chances[daily_mg] if other < own + _TIE] + [own])
         distance = 0.0 if chance else round(each.distance, 4)
         too_long = interval_h > (half_life_h or 0.0)

@@ -34,7 +34,7 @@ def test_the_default_advice(example):
     assert {(o.amount_mg, o.interval_h) for o in example.regimens} == {
         (mg, h) for mg in range(250, 2001, 250) for h in (8, 12, 24, 48) if mg * 24 / h <= 4500
     }
-    chances = [o.p_within * (0.85 if o.interval_h > 24 else 1) for o in example.regimens]
+    chances = [option.p_within for option in example.regimens]
     assert (np.diff(chances) < 0.002).all()
     assert all(o.p_within + o.p_below + o.p_above == pytest.approx(1) for o in example.regimens)
     assert example.best.regimen == Regimen(1000, 24, 1)
