@@ -12,7 +12,7 @@ from bayesdose.clinical.drugs import drug_name
 from bayesdose.clinical.protocol import Protocol
 from bayesdose.clinical.protocol_file import load_protocol, protocol_for_age
 from bayesdose.defaults import SEED
-from bayesdose.errors import InputError
+from bayesdose.errors import InputError, check_seed
 from bayesdose.evaluation.trial.arms import make_arms
 from bayesdose.evaluation.trial.patients import Disturbances
 from bayesdose.evaluation.trial.results import TrialResult
@@ -104,7 +104,7 @@ def trial(
         disturbances=Disturbances(
             timing_sd_min=timing_sd_min, missed_doses=missed_doses, kidney_change=kidney_change
         ),
-        seed=seed,
+        seed=check_seed(seed),
         covariates={name: str(value) for name, value in (covariates or {}).items()},
         draws=None if draws is None else check_draws(draws),
     )

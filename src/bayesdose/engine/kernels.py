@@ -144,7 +144,7 @@ def module_text(kernels: Mapping[str, Kernel]) -> str:
             text += body.definition(f"vector_{name}", f"internal {REAL}", f"{REAL} %x")
     for name in _INTRINSIC.values():
         text += f"declare {REAL} @llvm.{name}.v{LANES}f64({REAL})\n"
-    return text
+    return text + "declare ptr @llvm.ptrmask.p0.i64(ptr, i64)\n"
 
 
 def _kernel_text(name: str, kernel: Kernel) -> str:
@@ -152,7 +152,7 @@ def _kernel_text(name: str, kernel: Kernel) -> str:
     buffers = ", ".join(f"ptr %p{i}" for i in range(len(columns) + bool(kernel.memo)))
     arguments = buffers.replace("ptr", "ptr noalias")
     tables = {i: Table(columns[i].numel(), *source) for i, source in kernel.tables.items()}
-    entry, quick, careful, mixed = (Body(kernel.reciprocals, tables) for _ in range(4))
+    quick, careful, mixed = (Body(kernel.reciprocals, tables) for _ in range(3))
     # The mask is the first output, so it is known before any store.
     outputs = [kernel.careful_where if kernel.careful else 0, *kernel.outputs]
     values = _translate(quick, kernel, outputs, kernel.memo, _MOST_WRITTEN_OUT)
@@ -161,39 +161,37 @@ def _kernel_text(name: str, kernel: Kernel) -> str:
         _store(quick, kernel, values)
         return quick.definition(name, "void", arguments)
 
+    # An odd first address means "quick in every lane". A further argument would slow each call.
+    odd = buffers.replace("%p0", "%odd", 1)
     packed = quick.emit(f"bitcast {MASK} {quick.truth(where)} to i{LANES}")
-    checked = quick.emit(f"and i{LANES} {packed}, %checked")
-    quick.lines += [
-        f"br i1 {quick.emit(f'icmp eq i{LANES} {checked}, 0')}, label %quick, label %mixed",
-        "mixed:",
-        f"tail call void @{name}.mixed({buffers}, i{LANES} {checked})",
-        "ret void",
-        "quick:",
+    quick.lines = [
+        "%p0 = call ptr @llvm.ptrmask.p0.i64(ptr %odd, i64 -2)",
+        *quick.lines,
+        f"%usual = icmp eq i{LANES} {packed}, 0",
+        'br i1 %usual, label %quick, label %rare, !prof !{!"branch_weights", i32 99, i32 1}',
+        *("rare:", "%told = icmp ne ptr %p0, %odd", "br i1 %told, label %quick, label %mixed"),
+        *("mixed:", f"musttail call void @{name}.mixed({buffers})", "ret void", "quick:"),
     ]
     _store(quick, kernel, values)
     _store(careful, kernel, _translate(careful, kernel, [ca.SX(0, 1), *kernel.careful], None, 0))
-    entry.lines += [f"tail call void @{name}.quick({buffers}, i{LANES} -1)", "ret void"]
 
     # Both versions run on every lane, so that the usual one needs no mask.
-    mask = mixed.emit(f"bitcast i{LANES} %checked to {MASK}")
+    ((*_, where),) = _translate(mixed, kernel, [kernel.careful_where], None, 0)
     written = range(len(kernel.inputs), len(columns))
     places = [(i, row) for i in written for row in range(columns[i].numel())]
     before = [mixed.load(*place) for place in places]
-    mixed.lines.append(f"call void @{name}.quick({buffers}, i{LANES} 0)")
+    mixed.lines += ["%odd = getelementptr i8, ptr %p0, i64 1", f"call void @{name}({odd})"]
     results = [mixed.load(*place) for place in places]
     for place, value in zip(places, before, strict=True):
         mixed.store(*place, value)
     mixed.lines.append(f"call void @{name}.careful({buffers})")
     for place, value in zip(places, results, strict=True):
-        mixed.store(*place, mixed.select(mask, mixed.load(*place), value))
+        mixed.store(*place, mixed.select(mixed.truth(where), mixed.load(*place), value))
     mixed.lines.append("ret void")
-
-    flagged = f"{arguments}, i{LANES} %checked"
     return (
-        entry.definition(name, "void", arguments)
-        + quick.definition(f"{name}.quick", "internal void", flagged)
+        quick.definition(name, "void", arguments.replace("%p0", "%odd", 1))
         + careful.definition(f"{name}.careful", "internal void", arguments)
-        + mixed.definition(f"{name}.mixed", "internal void", flagged)
+        + mixed.definition(f"{name}.mixed", "internal void", arguments)
     )
 
 
