@@ -67,7 +67,8 @@ def judge(
     from_nothing = shortest * (ca.mmax(peaks) == 0) * (ratio < ca.inf)
     stands = taking_part * ca.logic_or(ratio <= 1, from_nothing)
 
-    factor = 0.86 * rough_root(ratio, step.order)
+    # Where a step fails, the error seldom falls as fast as its order says.
+    factor = ca.if_else(ratio <= 1, 0.86, 0.65) * rough_root(ratio, step.order)
     proposed = h * ca.if_else(factor > 0.1, ca.fmin(factor, 6), 0.1)
     # A step that was cut short to end the slot says little about the next.
     cut_short = (h < control[rows.STEP]) * (factor >= 1)

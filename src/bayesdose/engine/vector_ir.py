@@ -25,6 +25,8 @@ _LOG2_HIGH = 6.93147180369123816490e-01
 _LOG2_LOW = 1.90821492927058770002e-10
 # Adding this rounds to an integer, and leaves that integer in the low bits.
 _ROUNDER = 1.5 * 2.0**52
+# A function with more instructions than this is likely to run out of registers.
+_SPILLS = 500
 
 
 def _bits(number: float) -> int:
@@ -71,12 +73,15 @@ class Body:
         the table's pointer, so here one address serves them all.
         """
         table = ", ".join(f"i64 {bits}" for bits in self._constants)
+        # Large frames would otherwise call a Windows routine that may not be loaded.
+        attributes = 'nounwind "probe-stack"="inline-asm"'
+        # A spilled vector would otherwise straddle two cache lines.
+        attributes += " alignstack(64)" * (len(self.lines) > _SPILLS)
         return "\n".join(
             (
                 f"@{name}.table = private constant [{len(self._constants)} x i64] [{table}]",
                 f"@{name}.pointer = internal global ptr @{name}.table",
-                # Large frames would otherwise call a Windows routine that may not be loaded.
-                f'define {returns} @{name}({arguments}) nounwind "probe-stack"="inline-asm" {{',
+                f"define {returns} @{name}({arguments}) {attributes} {{",
                 f"%table = load ptr, ptr @{name}.pointer",
                 *self.lines,
                 "}\n",

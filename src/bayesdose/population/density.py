@@ -82,7 +82,8 @@ class Probe:
     """Evaluates a density from Python. Set `position`, or pass the population's part of it."""
 
     def __init__(self, density: Density) -> None:
-        problem = density.problem
+        # The chain holds only the addresses of the problem's kernels.
+        self._problem = problem = density.problem
         self.size = problem.space.size
         self.position, self.gradient = np.zeros((2, problem.dimension))
         self._result = np.zeros(1)
