@@ -25,7 +25,7 @@ Work = Callable[[], object]
 
 
 def growth(what: str, sizes: Sequence[int], prepare: Callable[[int], Work], quick: bool) -> None:
-    times = [seconds(prepare(size), 0 if quick else 0.5, least=2) for size in sizes]
+    times = [seconds(prepare(size), 0 if quick else 0.5, least=5) for size in sizes]
     exponent = math.log(times[-1] / times[-2], sizes[-1] / sizes[-2])
     each = ", ".join(f"{size:,} in {show(took)}" for size, took in zip(sizes, times, strict=True))
     print(f"{what}: {each}; growth {exponent:.2f} {at_most(exponent, 1.2)}")
@@ -38,7 +38,9 @@ def records(rng: np.random.Generator, quick: bool) -> None:
         "all in one subject": lambda size: study(1, rng, size * 7 // 10, size * 3 // 10),
     }
     for shape, make in shapes.items():
-        tables = {size: make(size) for size in sizes}
+        # Each table begins the next, so that all have the same kind of history.
+        largest = make(sizes[-1])
+        tables = {size: largest[:size] for size in sizes}
 
         def from_table(size: int, tables=tables) -> Work:
             return partial(simulate, model, tables[size])

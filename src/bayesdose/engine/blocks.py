@@ -4,7 +4,16 @@ import math
 
 from bayesdose.engine import rows
 from bayesdose.engine.integrate import integrate, integrate_adjoint, restart_solver
-from bayesdose.engine.native import LANES, FloatPointer, call, clear_rows, inner, offset, row
+from bayesdose.engine.native import (
+    LANES,
+    FloatPointer,
+    call,
+    clear_rows,
+    inner,
+    offset,
+    prefetch,
+    row,
+)
 from bayesdose.engine.status import NO_STEADY_STATE, OK, SOLVER_FAILED
 from bayesdose.engine.workspace import Schedule, Workspace
 
@@ -67,6 +76,10 @@ def run_block_adjoint(work: Workspace, schedule: Schedule, block: int) -> None:
             row(work.d_states, (slot - 1) * states),
         )
         inputs = row(schedule.inputs, slot * program.slot_rows)
+        upcoming = row(work.upcoming.inputs, slot * program.slot_rows)
+        prefetch(row(upcoming, rows.SPAN))
+        prefetch(row(upcoming, rows.RATES))
+        prefetch(row(upcoming, rows.RATES + program.dosed))
         d_inputs = row(work.d_inputs, slot * program.slot_rows)
         d_after, memo = row(d_before, states), row(work.slot_memos, slot * program.slot_memo_rows)
         call(

@@ -16,6 +16,7 @@ from bayesdose.engine.native import (
     copy_rows,
     inner,
     offset,
+    prefetch,
     record_at,
     row,
 )
@@ -86,10 +87,14 @@ def _likelihood(work: Workspace, schedule: Schedule, with_gradient: bool) -> Non
 def cohort_gradient(cohort: Cohort, work: Workspace, group: int) -> None:
     """Read the workspace's population and effects; write its log-likelihood, slopes and status."""
     schedule = record_at(cohort.schedules[group], Schedule)
+    work.upcoming = record_at(cohort.schedules[min(group + 1, cohort.groups - 1)], Schedule)
+    prefetch(record_at(cohort.schedules[min(group + 2, cohort.groups - 1)], Schedule))
+    prefetch(work.upcoming.group)
     if work.program.moving:
         work.schedule.group = schedule.group
         schedule = work.schedule
     _likelihood(work, schedule, True)
+    work.upcoming = work.schedule
 
 
 @inner

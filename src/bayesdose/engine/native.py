@@ -263,6 +263,17 @@ def _gather_row(typing: Any, target: Any, source: Any, indices: Any) -> Any:
     return types.none(target, source, indices), generate
 
 
+def _prefetch(typing: Any, pointer: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        options = [cgutils.int32_t(each) for each in (0, 2, 1)]
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [builder.bitcast(arguments[0], cgutils.voidptr_t), *options])
+        return context.get_dummy_value()
+
+    return types.none(pointer), generate
+
+
 def _type_of_class(value: Any, context: Any) -> Any:
     if issubclass(value, Record):
         return types.TypeRef(value._numba_type_)
@@ -292,7 +303,11 @@ if TYPE_CHECKING:
         A kernel would wait long to read a row that had been stored lane by lane.
         """
 
+    def prefetch(pointer: Floats | Ints | Record) -> None:
+        """Start to bring a row, or the start of a record, into the cache. Any address is safe."""
+
 else:
+    prefetch = extending.intrinsic(_prefetch)
     gather_row = extending.intrinsic(_gather_row)
     put_row = extending.intrinsic(_put_row)
     record_at = extending.intrinsic(_record_at)
@@ -304,6 +319,12 @@ else:
 def row(buffer: FloatPointer, index: int) -> FloatPointer:
     """Point at one row of a lane buffer."""
     return offset(buffer, index * LANES)
+
+
+@inner
+def prefetch_rows(buffer: FloatPointer, rows: int) -> None:
+    for i in range(rows):
+        prefetch(row(buffer, i))
 
 
 @inner

@@ -25,6 +25,8 @@ CONTINUE, RESET, CYCLE, ADD = range(4)
 SAME_INSTANT = 1e-12
 # The most earlier doses that can still be waiting or running at a steady-state row.
 MOST_UNDER_WAY = 50
+# Subjects are sorted within batches whose rows fit the processor's cache.
+_BATCH = 2048
 
 
 class Plan(Record, changing=()):
@@ -138,7 +140,7 @@ def make_plan(model: Model, events: Events) -> Planned:
         slots=2 * block_counts + nodes,
         nodes=nodes,
         rounds=int(channel_counts.reshape(subjects, channels).max(axis=0).sum()),
-        rank=np.argsort(np.lexsort((items, block_counts))),
+        rank=np.argsort(np.lexsort((items, block_counts, np.arange(subjects) // _BATCH))),
     )
 
 

@@ -12,6 +12,8 @@ from bayesdose.engine.native import (
     copy_rows,
     inner,
     offset,
+    prefetch,
+    prefetch_rows,
     row,
 )
 from bayesdose.engine.plan import ADD, CONTINUE, CYCLE, RESET
@@ -88,6 +90,17 @@ def clear_slopes(work: Workspace, schedule: Schedule) -> None:
 
 
 @inner
+def _send_for_upcoming(work: Workspace, block: int) -> None:
+    """A group has about as many rounds as blocks, and as many of each as the one before it."""
+    schedule, group, derived_rows = work.upcoming, work.upcoming.group, work.program.derived_rows
+    prefetch_rows(row(group.derived, block * derived_rows), derived_rows)
+    prefetch_rows(row(group.facts, block * rows.FACT_ROWS), rows.FACT_ROWS)
+    prefetch(row(schedule.seen, block))
+    for indices in (schedule.status, schedule.starts, group.blocks, group.channel_rounds):
+        prefetch(indices)
+
+
+@inner
 def _prepare_adjoint(work: Workspace, schedule: Schedule) -> None:
     program = work.program
     if program.moving:
@@ -97,6 +110,7 @@ def _prepare_adjoint(work: Workspace, schedule: Schedule) -> None:
     clear_rows(work.d_effects, work.width)
     for block in range(group.blocks[0] - 1, -1, -1):
         effects = _block_effects(work, schedule, block)
+        _send_for_upcoming(work, block)
         call(
             program.prepare_adjoint,
             work.common,

@@ -59,11 +59,14 @@ class Schedule(Record, changing=("group",)):
     seen: FloatPointer  # (round,): the slot at whose end the observation is made
 
 
-class Workspace(Record, changing=("recording", "tape_used")):
+class Workspace(Record, changing=("upcoming", "recording", "tape_used")):
     program: Program
     plan: Plan
     group: Group
     schedule: Schedule
+    # The one that is to run next. A large cohort does not stay in the cache, so this is sent for
+    # bit by bit on the way back through the present one.
+    upcoming: Schedule
     width: int
     tolerance: float
 
@@ -230,11 +233,13 @@ def new_workspace(program: Program, planned: Planned, tolerance: float) -> Works
         **dict.fromkeys(("queue_row", "queue_role"), (queue,)),
     }
     group = _new_group(program, blocks, planned.rounds, observations)
+    schedule = _new_schedule(program, group, slots)
     return Workspace(
         program=program,
         plan=planned.plan,
         group=group,
-        schedule=_new_schedule(program, group, slots),
+        schedule=schedule,
+        upcoming=schedule,
         width=width,
         tolerance=tolerance,
         queue_size=nodes,

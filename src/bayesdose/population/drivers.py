@@ -185,8 +185,10 @@ def _add_chunk(chain: Chain, scratch: Scratch, chunk: int) -> None:
     cohort, d_shared = target.cohort, row(chain.d_shared, chunk * target.shared_rows)
     clear_rows(d_shared, target.shared_rows)
     copy_rows(chain.shared, work.population, work.program.parameters)
-    # Groups are in order of length, so a stride gives each chunk a like amount of work.
-    for group in range(chunk, cohort.groups, target.chunks):
+    # Neighbours in memory are read fastest. The longest come first, so that threads end together.
+    left = target.chunks - chunk
+    first, end = (left - 1) * cohort.groups // target.chunks, left * cohort.groups // target.chunks
+    for group in range(first, end):
         clear_rows(work.effects, work.width)
         _make_effects(chain, scratch, target.subject, group)
         _make_effects(chain, scratch, target.occasion, group)
