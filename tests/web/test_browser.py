@@ -70,10 +70,16 @@ def press(page, button):
         page.get_by_role("button", name=button).click()
 
 
-def key_in(page, key, *fields):
-    """Use the keyboard alone: a shortcut, the fields with Tab between them, and Enter."""
+def shortcut(page, key):
+    # A page focuses its first field as it is drawn, and that field would take the key as text.
+    page.evaluate("new Promise(requestAnimationFrame)")
     page.keyboard.press("Escape")
     page.keyboard.press(key)
+
+
+def key_in(page, key, *fields):
+    """Use the keyboard alone: a shortcut, the fields with Tab between them, and Enter."""
+    shortcut(page, key)
     for number, text in enumerate(fields):
         if number:
             page.keyboard.press("Tab")
@@ -83,9 +89,8 @@ def key_in(page, key, *fields):
 
 
 def go(page, key):
-    page.keyboard.press("Escape")
     with page.expect_navigation():
-        page.keyboard.press(key)
+        shortcut(page, key)
 
 
 def test_a_new_patient_from_first_dose_to_printed_note(page):
