@@ -25,7 +25,7 @@ BROKEN_PIPE = 141
 
 def main() -> NoReturn:
     # Imports make many objects and little garbage, so searching them often is wasted.
-    gc.set_threshold(100_000)
+    gc.set_threshold(500_000)
     for stream in (sys.stdout, sys.stderr):
         # Windows would write redirected output in a code page that lacks λ and many names.
         if isinstance(stream, io.TextIOWrapper):
