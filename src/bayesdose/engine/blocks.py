@@ -4,16 +4,8 @@ import math
 
 from bayesdose.engine import rows
 from bayesdose.engine.integrate import integrate, integrate_adjoint, restart_solver
-from bayesdose.engine.native import (
-    LANES,
-    FloatPointer,
-    call,
-    clear_rows,
-    inner,
-    offset,
-    prefetch,
-    row,
-)
+from bayesdose.engine.lanes import LANES, clear_rows, prefetch, row
+from bayesdose.engine.native import FloatPointer, call, inner, offset
 from bayesdose.engine.status import NO_STEADY_STATE, OK, SOLVER_FAILED
 from bayesdose.engine.workspace import Schedule, Workspace
 

@@ -1,7 +1,8 @@
 """Writing one lane's slots in order of time, with a queue for what doses have yet to do."""
 
 from bayesdose.engine import rows
-from bayesdose.engine.native import LANES, FloatPointer, Record, inner, offset, record_at
+from bayesdose.engine.lanes import LANES
+from bayesdose.engine.native import FloatPointer, Record, inner, offset, record_at
 from bayesdose.engine.plan import SAME_INSTANT
 from bayesdose.engine.workspace import CURSOR_WORDS, Workspace
 

@@ -5,20 +5,16 @@ import math
 from bayesdose.engine import rows
 from bayesdose.engine.exposure import ABOVE, Scan, scan_window
 from bayesdose.engine.grouping import choose_subjects, observation_rows
+from bayesdose.engine.lanes import LANES, add_rows, copy_rows, prefetch, row
 from bayesdose.engine.layout import lay_out
 from bayesdose.engine.native import (
-    LANES,
     FloatPointer,
     IntPointer,
     Record,
-    add_rows,
     compiled,
-    copy_rows,
     inner,
     offset,
-    prefetch,
     record_at,
-    row,
 )
 from bayesdose.engine.observe import observe_levels, observe_round
 from bayesdose.engine.status import NOT_FINITE, OK

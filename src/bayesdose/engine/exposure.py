@@ -8,17 +8,8 @@ import math
 from bayesdose.engine import rows
 from bayesdose.engine.blocks import advance
 from bayesdose.engine.integrate import restart_solver
-from bayesdose.engine.native import (
-    LANES,
-    FloatPointer,
-    Record,
-    call,
-    clear_rows,
-    copy_rows,
-    inner,
-    offset,
-    row,
-)
+from bayesdose.engine.lanes import LANES, clear_rows, copy_rows, row
+from bayesdose.engine.native import FloatPointer, Record, call, inner, offset
 from bayesdose.engine.plan import SAME_INSTANT
 from bayesdose.engine.status import NOT_FINITE, OK
 from bayesdose.engine.workspace import PANEL_POINTS, Schedule, Workspace

@@ -1,7 +1,8 @@
 """Eight subjects of the plan, set side by side."""
 
 from bayesdose.engine import rows
-from bayesdose.engine.native import LANES, IntPointer, call, clear_rows, inner, offset, row
+from bayesdose.engine.lanes import LANES, clear_rows, row
+from bayesdose.engine.native import IntPointer, call, inner, offset
 from bayesdose.engine.plan import CONTINUE
 from bayesdose.engine.workspace import Workspace
 

@@ -3,16 +3,8 @@
 import math
 
 from bayesdose.engine import rows
-from bayesdose.engine.native import (
-    LANES,
-    FloatPointer,
-    add_rows,
-    call,
-    clear_rows,
-    copy_rows,
-    inner,
-    row,
-)
+from bayesdose.engine.lanes import LANES, add_rows, clear_rows, copy_rows, row
+from bayesdose.engine.native import FloatPointer, call, inner
 from bayesdose.engine.status import OK, SOLVER_FAILED
 from bayesdose.engine.workspace import Workspace
 

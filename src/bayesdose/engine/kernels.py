@@ -9,8 +9,8 @@ from typing import Any
 
 import casadi as ca
 
+from bayesdose.engine.lanes import LANES
 from bayesdose.engine.machine_code import Compiled, assemble
-from bayesdose.engine.native import LANES
 from bayesdose.engine.vector_ir import MASK, REAL, Body, Table, Value
 
 Symbolic = Any

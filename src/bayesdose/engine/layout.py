@@ -19,7 +19,8 @@ from bayesdose.engine.cursor import (
     reach,
     stop_infusions,
 )
-from bayesdose.engine.native import LANES, FloatPointer, clear_rows, inner, offset
+from bayesdose.engine.lanes import LANES, clear_rows
+from bayesdose.engine.native import FloatPointer, inner, offset
 from bayesdose.engine.plan import CYCLE, MOST_UNDER_WAY, RESET
 from bayesdose.engine.status import IMPOSSIBLE_PARAMETER
 from bayesdose.engine.workspace import Workspace

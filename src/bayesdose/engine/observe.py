@@ -1,7 +1,8 @@
 """Predictions and log densities, from the states at the observations."""
 
 from bayesdose.engine import rows
-from bayesdose.engine.native import call, inner, row
+from bayesdose.engine.lanes import row
+from bayesdose.engine.native import call, inner
 from bayesdose.engine.workspace import Schedule, Workspace
 
 

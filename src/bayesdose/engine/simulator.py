@@ -10,7 +10,7 @@ from bayesdose.arrays import Floats, Ints
 from bayesdose.engine import drivers, results, rows
 from bayesdose.engine.effects import Layout
 from bayesdose.engine.exposure import ABOVE, AUC, PEAK, TROUGH, Scan
-from bayesdose.engine.native import LANES, lane_buffer
+from bayesdose.engine.lanes import LANES, lane_buffer
 from bayesdose.engine.plan import make_plan
 from bayesdose.engine.program import program_for
 from bayesdose.engine.status import EXPLANATIONS

@@ -2,20 +2,17 @@
 
 from bayesdose.engine import rows
 from bayesdose.engine.blocks import run_block, run_block_adjoint, settle_block, solve_cycle
-from bayesdose.engine.layout import lay_out, lay_out_adjoint
-from bayesdose.engine.native import (
+from bayesdose.engine.lanes import (
     LANES,
-    FloatPointer,
     add_rows,
-    call,
     clear_rows,
     copy_rows,
-    inner,
-    offset,
     prefetch,
     prefetch_rows,
     row,
 )
+from bayesdose.engine.layout import lay_out, lay_out_adjoint
+from bayesdose.engine.native import FloatPointer, call, inner, offset
 from bayesdose.engine.plan import ADD, CONTINUE, CYCLE, RESET
 from bayesdose.engine.status import IMPOSSIBLE_PARAMETER
 from bayesdose.engine.workspace import Schedule, Workspace

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from numpy.polynomial import Chebyshev, Polynomial
 
-from bayesdose.engine.native import LANES
+from bayesdose.engine.lanes import LANES
 
 REAL = f"<{LANES} x double>"
 WORD = f"<{LANES} x i64>"

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from bayesdose.engine import rows
-from bayesdose.engine.native import LANES, FloatPointer, IntPointer, Record, lane_buffer
+from bayesdose.engine.lanes import LANES, lane_buffer
+from bayesdose.engine.native import FloatPointer, IntPointer, Record
 from bayesdose.engine.plan import Plan, Planned
 from bayesdose.engine.program import Program
 

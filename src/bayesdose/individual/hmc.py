@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from bayesdose.arrays import Floats
-from bayesdose.engine.native import LANES, FloatPointer, Record, compiled, inner, lane_buffer
+from bayesdose.engine.lanes import LANES, lane_buffer
+from bayesdose.engine.native import FloatPointer, Record, compiled, inner
 from bayesdose.individual.potential import Potential, evaluate
 
 _MOST_LEAPS = 128

@@ -8,7 +8,7 @@ from operator import truediv
 import numpy as np
 
 from bayesdose.arrays import Floats
-from bayesdose.engine.native import LANES
+from bayesdose.engine.lanes import LANES
 from bayesdose.individual import sobol
 from bayesdose.individual.descent import descend
 from bayesdose.individual.linearise import Linearised, linearise

@@ -7,7 +7,8 @@ import numpy as np
 from numba import typeof
 
 from bayesdose.engine import drivers
-from bayesdose.engine.native import LANES, FloatPointer, Record, call, inner
+from bayesdose.engine.lanes import LANES
+from bayesdose.engine.native import FloatPointer, Record, call, inner
 from bayesdose.engine.workspace import Workspace
 from bayesdose.individual.patient import Patient
 from bayesdose.individual.strength import Strength

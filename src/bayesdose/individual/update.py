@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesdose.arrays import Bools
 from bayesdose.defaults import SEED
-from bayesdose.engine.native import LANES
+from bayesdose.engine.lanes import LANES
 from bayesdose.engine.simulator import Simulator
 from bayesdose.errors import InputError, NoAnswerError
 from bayesdose.events.table import Events

@@ -11,22 +11,17 @@ from typing import Any
 from numba import types
 
 from bayesdose.engine.drivers import Cohort, cohort_gradient
+from bayesdose.engine.lanes import LANES, add_rows, clear_rows, copy_rows, gather_row, row
 from bayesdose.engine.native import (
-    LANES,
     FloatPointer,
     IntPointer,
     Record,
-    add_rows,
     call,
     callback,
-    clear_rows,
     compiled,
-    copy_rows,
-    gather_row,
     inner,
     offset,
     record_at,
-    row,
 )
 from bayesdose.engine.workspace import Workspace
 from bayesdose.population.atomics import add, read, swap

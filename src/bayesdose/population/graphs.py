@@ -5,7 +5,7 @@ from typing import Any
 import casadi as ca
 
 from bayesdose.engine.kernels import Kernel, Memo, Symbolic, adjoint, module_text
-from bayesdose.engine.native import LANES
+from bayesdose.engine.lanes import LANES
 from bayesdose.engine.special import expit
 from bayesdose.model.definition import Prior
 from bayesdose.population.space import Coordinate, Form, Group

@@ -14,8 +14,8 @@ import numpy as np
 
 from bayesdose.arrays import Floats, Ints
 from bayesdose.engine.cache import source_hash
+from bayesdose.engine.lanes import LANES, lane_buffer
 from bayesdose.engine.machine_code import Compiled, load_or_build
-from bayesdose.engine.native import LANES, lane_buffer
 from bayesdose.model import matrices
 from bayesdose.model.definition import Model, PopulationDraws, Prior
 from bayesdose.model.distributions import support
