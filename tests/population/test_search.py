@@ -5,8 +5,10 @@ import pytest
 from scipy.linalg import expm
 
 from bayesdose.events.reading import read_events
+from bayesdose.model.definition import PopulationDraws
 from bayesdose.model.loading import build_model
 from bayesdose.model.writing import to_dict
+from bayesdose.population import fitting
 from bayesdose.population.fitting import fit_population
 from bayesdose.population.mirror import Traps, mirrors
 from bayesdose.population.problem import Problem
@@ -42,6 +44,27 @@ def test_the_vague_model_has_a_mirror_from_either_side(study, start):
     message = finding(fit, "rival-mode").message
     for words in ("mirror", "volume (L)", "order the rates", "sustained release", "physiological"):
         assert words in message
+
+
+def test_a_second_peak_on_a_ridge_that_the_chains_cover_is_no_rival(study, monkeypatch):
+    model, events = study("sparse-vancomycin")
+
+    def with_far_peak(problem, rng):
+        """Laplace's approximation has such a peak, beyond the draws of v2, from some starts."""
+        best = find_modes(problem, rng)[0]
+        values = model.values.copy()
+        values[:4] = 4.6, 46.5, 31, 5.6
+        covariance = np.array([[0.15, 0.05, 0], [0.05, 0.17, 0], [0, 0, 0.01]])
+        far = PopulationDraws(values=values[None], covariance=covariance[None])
+        (point,) = problem.space.locate(far, problem.space.search_units)
+        return [best, replace(best, summit=replace(best.summit, point=point))]
+
+    monkeypatch.setattr(fitting, "find_modes", with_far_peak)
+    monkeypatch.setattr(fitting, "shares", lambda *_: np.array([0.9, 0.1]))
+    fit = fit_population(model, events)
+    assert np.quantile(fit.draws["v2"], 0.002) > 31
+    assert fit.converged
+    assert [mode.share for mode in fit.modes] == [1]
 
 
 def test_a_prior_on_the_volume_leaves_the_mirror_behind(study):

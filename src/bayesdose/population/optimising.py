@@ -33,9 +33,10 @@ class Summit:
     def log_mass(self) -> float:
         return float(self.height - np.linalg.slogdet(self.curvature)[1] / 2)
 
-    def distance(self, point: Floats) -> float:
-        """In posterior SDs."""
-        return float(np.sqrt((point - self.point) @ self.curvature @ (point - self.point)))
+    def distance(self, points: Floats) -> Floats:
+        """In posterior SDs, to one point or to each of many."""
+        gaps = points - self.point
+        return np.asarray(np.sqrt((gaps @ self.curvature * gaps).sum(axis=-1)))
 
 
 def ascend(

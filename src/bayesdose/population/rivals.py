@@ -12,6 +12,8 @@ from bayesdose.population.search import Candidate
 from bayesdose.population.verdict import Assessment, listing
 
 MOST_RIVAL_SHARE = 0.01
+# A far part of one bent ridge looks like a mode too, but has at least this much of its due visits.
+_VISITED = 0.1
 
 _MIRROR_REMEDY = (
     "The data cannot tell absorption from elimination (flip-flop). Either order the rates, as in "
@@ -30,14 +32,15 @@ def modes_of(
 ) -> tuple[tuple[Mode, ...], list[Finding]]:
     """The first candidate was sampled. Any other that the chains visited is part of it."""
     space = problem.space
-    drawn = np.column_stack(list(assessment.draws.values()) or [assessment.divergent])
+    drawn = space.locate(assessment.population, space.search_units)
+    # As in the weighing, a point belongs to its nearest peak. The peak itself may be far from any.
+    nearest = np.argmin([each.summit.distance(drawn) for each in candidates], axis=0)
+    visits = np.bincount(nearest, minlength=len(candidates)) / len(drawn)
     modes, mirrored = list[Mode](), False
-    for candidate, share in zip(candidates, shares.tolist(), strict=True):
+    for candidate, share, visited in zip(candidates, shares.tolist(), visits, strict=True):
         peak = space.populations(candidate.summit.point[None], space.search_units)
         named = {name: float(each[0]) for name, each in named_draws(problem.model, peak).items()}
-        low, high = np.quantile(drawn, (0.002, 0.998), axis=0)
-        at = np.array([named.get(name, np.nan) for name in assessment.draws])
-        if modes and not ((at < low) | (at > high)).any():
+        if modes and visited > _VISITED * share:
             modes[0] = Mode(share=modes[0].share + share, parameters=modes[0].parameters)
             continue
         mirrored |= bool(modes) and candidate.mirrored
@@ -92,8 +95,7 @@ def subject_findings(problem: Problem, candidate: Candidate, run: Run) -> list[F
     for rival in candidate.rivals:
         gaps = (run.effects[:, :, rival.subject] - rival.effects) @ rival.root.T
         near = np.linalg.norm(gaps, axis=-1) < problem.used[rival.subject].sum() ** 0.5 + 2
-        # A far part of one bent ridge looks like a mode too, but has its visits.
-        if near.mean() < rival.share / 10:
+        if near.mean() < _VISITED * rival.share:
             missed[problem.events.ids[rival.subject]] = rival.share
     if not missed:
         return []

@@ -42,7 +42,7 @@ def _log_mass(
         for n, point in enumerate(points):
             terms = np.full((2 * _EFFECT_PAIRS, len(problem.subjects)), -np.inf)
             # Each population counts towards its nearest mode alone.
-            if min(summits, key=lambda other: other.distance(point)) is summit:
+            if min(summits, key=lambda other: float(other.distance(point))) is summit:
                 half = rng.standard_normal((_EFFECT_PAIRS, *problem.used.shape)) * problem.used
                 for draw, z in zip(terms, np.concatenate([half, -half]), strict=True):
                     probe.position[size:] = z[problem.used]
