@@ -146,3 +146,9 @@ def test_the_warfarin_model_has_the_right_gradient(workloads):
     for subject in range(len(events.ids)):
         simulator = Simulator(model, select(events, subject), tolerance=1e-11)
         assert_gradient(simulator, rng.normal(0, 0.1, simulator.width))
+
+
+def test_a_state_that_only_doses_change_is_solved_in_long_steps():
+    model = model_of({"V1": 1}, odes={"central": "0"})
+    rows = [Dose(0, 1, interval=1, additional=29), Level(1e4)]
+    assert typical(model, rows) == [30]

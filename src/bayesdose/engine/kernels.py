@@ -32,7 +32,7 @@ _MOST_WRITTEN_OUT = 16
 
 def rough_root(x: Symbolic, order: int) -> Symbolic:
     """Return about x ** (-1 / order). CasADi carries it as an operation that no model can use."""
-    return ca.atan2(x, order)
+    return (x + 1e-300) ** (-1 / order) if x.is_constant() else ca.atan2(x, order)
 
 
 def _extreme(body: Body, relation: str, a: Value, b: Value) -> str:
