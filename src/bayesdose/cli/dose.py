@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from bayesdose.cli.shell.files import IMAGES, check_destination
 from bayesdose.cli.shell.options import Json, PriorStrength, Seed
 from bayesdose.cli.shell.output import (
     NO_ANSWER,
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
     from bayesdose.clinical.advice.results import Option
 
 _NOTES = (".txt", ".html", ".htm")
-_PLOTS = (".png", ".svg", ".pdf")
 _LATEST_LEVELS = 6
 
 
@@ -99,7 +99,7 @@ def dose(
         raise InputError("Schedule", "it needs --at, --reach and --when", remedy)
     inputs = [patient, *map(Path, model or ()), *([Path(protocol)] if protocol else ())]
     _check_output(note, "--note", _NOTES, inputs)
-    _check_output(plot, "--plot", _PLOTS, inputs)
+    _check_output(plot, "--plot", IMAGES, inputs)
 
     from bayesdose.api.dose import dose as advise
 
@@ -159,12 +159,8 @@ def protocols(
 def _check_output(
     path: Path | None, option: str, suffixes: tuple[str, ...], inputs: list[Path]
 ) -> None:
-    if path is None:
-        return
-    if path.suffix.lower() not in suffixes:
-        remedy = f"End its name in {' or '.join(suffixes)}"
-        raise InputError(option, f"{path.name} is not a kind of file that it writes", remedy)
-    if path.exists() and any(each.exists() and path.samefile(each) for each in inputs):
+    check_destination(path, option, *suffixes)
+    if path and path.exists() and any(each.exists() and path.samefile(each) for each in inputs):
         raise InputError(option, f"{path} is one of the inputs", "Choose another name")
 
 

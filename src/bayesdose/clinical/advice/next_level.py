@@ -27,7 +27,7 @@ def next_level(
 ) -> NextLevel | None:
     """`scores` are the regimens to choose among, scored together on the estimate's outlook."""
     target, sampling = estimate.protocol.target, estimate.protocol.sampling
-    step = max(estimate.outlook.slices[-1].stop // SKETCH_DRAWS, 1)
+    step = max(estimate.outlook.size // SKETCH_DRAWS, 1)
     outlook, places = estimate.outlook.sampled(step)
     trend = creatinine_trend(estimate.record)
     high = high_level(estimate.record) is not None
